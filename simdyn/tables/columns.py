@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from simdyn.errors import TableError, did_you_mean
 from simdyn.tables.expressions import Expression, folded
+from simdyn.tables.names import Kind, is_named, kind_of_column
 from simdyn.tables.numbers import Numbers, State, filled
 from simdyn.tables.sheet import Header, Sheet, name_key
 from simdyn.tables.spec import TableSpec
@@ -62,6 +63,10 @@ class Columns(ABC):
         """The columns that are not derived."""
         return [column for column in self.headers if column not in self.derived]
 
+    def named(self, *roles: str) -> list[str]:
+        """Return the stored columns that have a usual name for any of these roles."""
+        return [column for column in self.stored if is_named(self.headers[column], *roles)]
+
     def apply_options(self, partial: bool) -> None:
         """Add the derived columns and the stated units. With `partial`, skip what is absent."""
         for name, text in self.spec.derive.items():
@@ -73,6 +78,10 @@ class Columns(ABC):
     def stated_unit(self, column: str) -> str | None:
         """Return a column's unit as the scenario or the header gives it, with no cell read."""
         return self.units.get(column) or self.headers[column].unit
+
+    def stated_kind(self, column: str) -> Kind:
+        """Return whether a column is an amount, a rate or a level, with no cell read."""
+        return kind_of_column(self.headers[column], self.stated_unit(column))
 
     def unit(self, column: str, written: str | None = None) -> str | None:
         """Return a column's unit: its cells', else the scenario's, `written` or the header's."""

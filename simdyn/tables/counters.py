@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from simdyn.tables.columns import Columns
-from simdyn.tables.names import Kind, hints_at, kind_of_column
+from simdyn.tables.names import hints_at
 from simdyn.tables.numbers import Numbers, State
 from simdyn.tables.screen import Sensor, screen
 from simdyn.tables.timeline import Timeline
@@ -135,14 +135,11 @@ class Counters:
             else np.inf
         )
 
-    def _kind(self, column: str) -> Kind:
-        return kind_of_column(self._columns.headers[column], self._columns.stated_unit(column))
-
     def _verdict(self, column: str) -> str:
         # Yearly amounts, such as a country's, do grow for decades.
         if (
             self._columns.spec.counters != ()
-            or self._kind(column) in ("rate", "level")
+            or self._columns.stated_kind(column) in ("rate", "level")
             or self._days > 100
         ):
             return "no"
@@ -175,7 +172,7 @@ class Counters:
     def timeline(self) -> Timeline:
         """The rows' spans. Counters count while nobody reads them, so a log of them has no gaps."""
         others = (column for column in self._readings if column not in self.names)
-        if not self.names or any(self._kind(column) != "level" for column in others):
+        if not self.names or any(self._columns.stated_kind(column) != "level" for column in others):
             return self._stamped
         spans, backward = self._stamped.spans, self._closes_rows(self.names[0])
         edges = pd.Series(spans.ends if backward else spans.starts).iloc[self._order]

@@ -30,11 +30,11 @@ _WORD = re.compile(
     r"|\S+(?: [(\[][^\d)\]][^)\]]*[)\]])?"
 )
 
-Kind = Literal["blank", "placeholder", "value", "text"]
+CellKind = Literal["blank", "placeholder", "value", "text"]
 
 
 @lru_cache(maxsize=4096)
-def kind_of(cell: str) -> Kind:
+def kind_of(cell: str) -> CellKind:
     """Return what one trimmed cell looks like. Numbers, dates and times are values."""
     if not cell:
         return "blank"

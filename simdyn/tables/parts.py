@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from simdyn.tables.columns import label_key
-from simdyn.tables.names import hints_at, kind_of_column
+from simdyn.tables.names import hints_at
 from simdyn.tables.numbers import Numbers, State
 from simdyn.tables.overlaps import Stretches, mean_within, overlaps
 from simdyn.tables.screen import Fault, Sensor, screen
@@ -39,12 +39,8 @@ class Part:
 
     def __init__(self, source: Stack, keys: dict[str, str]) -> None:
         assert source.timeline is not None
-        self.source, self.columns, self.timeline, self.keys = (
-            source,
-            source.columns,
-            source.timeline,
-            keys,
-        )
+        self.source, self.keys = source, keys
+        self.columns, self.timeline = source.columns, source.timeline
         labels = pd.DataFrame(index=range(len(self.columns)))
         for key, column in keys.items():
             codes, names = self.columns.labels(column)
@@ -55,8 +51,7 @@ class Part:
         self._met: dict[int, tuple[Any, Any, np.ndarray]] = {}
 
     def _flows(self, column: str) -> bool:
-        header = self.columns.headers[column]
-        return kind_of_column(header, self.columns.stated_unit(column)) in ("amount", "rate")
+        return self.columns.stated_kind(column) in ("amount", "rate")
 
     @cached_property
     def sampled(self) -> bool:

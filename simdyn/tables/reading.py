@@ -24,11 +24,11 @@ from simdyn.tables.spec import TableSpec
 from simdyn.tables.table import Table
 from simdyn.tables.workbooks import Workbook
 
-Source: TypeAlias = StrPath | Iterable[StrPath] | pd.DataFrame | Table | None
+Readable: TypeAlias = StrPath | Iterable[StrPath] | pd.DataFrame | Table | None
 
 
 def read_table(
-    source: Source = None,
+    source: Readable = None,
     spec: TableSpec | Mapping[str, Any] | None = None,
     *,
     partial: bool = False,
@@ -65,7 +65,7 @@ def _checked(spec: TableSpec | Mapping[str, Any] | None) -> TableSpec:
         raise TableError(f'The table option "{key}": {cause}.{hint}') from None
 
 
-def _sheets(source: Source, spec: TableSpec) -> list[Sheet]:
+def _sheets(source: Readable, spec: TableSpec) -> list[Sheet]:
     if isinstance(source, pd.DataFrame):
         return [frame_sheet("DataFrame", source, source.index)]
     paths: Any = spec.files if source is None else source

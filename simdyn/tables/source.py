@@ -16,6 +16,7 @@ from simdyn.tables.numbers import Numbers, State
 from simdyn.tables.spec import duration
 from simdyn.tables.stamps import find_time, read_stamps, stated_lengths, stepped_stamps
 from simdyn.tables.timeline import Timeline
+from simdyn.tables.units import compatible, convert
 
 
 def _commonest_count(counts: pd.Series) -> int:
@@ -43,7 +44,7 @@ class Source(ABC):
         filtered = [
             self.columns.find(n) for text in self.spec.filter for n in Expression(text).names
         ]
-        labels = [c for c in self.columns.stored if c in filtered and self._is_label(c)]
+        labels = [c for c in self.columns.named("unit", "plant") if c in filtered]
         units = [column for column in self.group_columns if column not in self.day_parts]
         return self.columns.codes([*units, *labels])
 
@@ -52,9 +53,6 @@ class Source(ABC):
         """The group columns that are hours or shifts. They divide a day, as units do not."""
         parts = "hour", "minute", "period", "shift"
         return [c for c in self.group_columns if is_named(self.columns.headers[c], *parts)]
-
-    def _is_label(self, column: str) -> bool:
-        return is_named(self.columns.headers[column], "unit", "plant")
 
     @cached_property
     def together(self) -> np.ndarray:
@@ -76,8 +74,8 @@ class Source(ABC):
     @cached_property
     def readings(self) -> list[str]:
         """The columns other than the time and the labels of units."""
-        others = {*self.time_columns, *self.group_columns}
-        return [c for c in self.columns.stored if c not in others and not self._is_label(c)]
+        others = {*self.time_columns, *self.group_columns, *self.columns.named("unit", "plant")}
+        return [column for column in self.columns.stored if column not in others]
 
     @cached_property
     def operating_column(self) -> str | None:
@@ -98,9 +96,8 @@ class Source(ABC):
 
     def is_analysis(self, column: str) -> bool:
         """Return whether a column describes the coal or its ash."""
-        header = self.columns.headers[column]
-        kind = kind_of_column(header, self.columns.stated_unit(column))
-        return kind in ("level", "unknown") and hints_at(header, "analysis")
+        flows = self.columns.stated_kind(column) in ("amount", "rate")
+        return not flows and hints_at(self.columns.headers[column], "analysis")
 
     def numbers(self, column: str, counted: bool = False) -> Numbers:
         """Return a column's readings or, if `counted`, what a counter counted in each row."""
@@ -183,14 +180,11 @@ class Stack(Source):
         timed = any(hours) or bool((times > times.astype("datetime64[D]")).any())
         return timed and stated_lengths(self.columns, self.time_columns, self.stamps) is None
 
-    @cached_property
-    def holds(self) -> bool:
-        """Whether the scenario asks that analyses hold over the blanks under them."""
-        return self.spec.hold is not None and self.timeline is not None and self.timeline.dated
-
     def _analysed(self, column: str) -> np.ndarray | None:
-        """Return the row whose analysis each row takes, if the column's are held."""
-        if not self.holds or self.timeline is None or not self.is_analysis(column):
+        """Return the row whose analysis each row takes, if the scenario holds them over blanks."""
+        if self.spec.hold is None or not self.is_analysis(column):
+            return None
+        if self.timeline is None or not self.timeline.dated:
             return None
         starts, rows = self.timeline.spans.starts, np.arange(len(self.columns))
         own = pd.Series(rows).mask(self.columns.numbers(column).states == State.BLANK)
@@ -210,9 +204,23 @@ class Stack(Source):
         if counted and self._counters and column in self._counters.names:
             return self._counters.counted(column)
         numbers = self.columns.numbers(column)
+        if column == self.operating_column and (numbers.states == State.STRAY).any():
+            return self._clock_hours(column) or numbers
         if (rows := self._analysed(column)) is None:
             return numbers
         return numbers._replace(values=numbers.values[rows], states=numbers.states[rows])
+
+    def _clock_hours(self, column: str) -> Numbers | None:
+        """Return lengths of time in the column's unit, if all are written as `7:30`."""
+        text, numbers = self.columns.text(column).to_pandas(), self.columns.numbers(column)
+        parts = text.str.extract(r"^(\d+):(\d\d)(?::\d\d)?$").astype(float)
+        hours = (parts[0] + parts[1] / 60).to_numpy()
+        if (np.isnan(hours) & (text != "")).any():
+            return None
+        unit = self.columns.unit(column) or "h"
+        values = convert(hours, "h", unit) if compatible(unit, "h") else hours
+        states = np.where(np.isnan(hours), State.BLANK, State.NUMBER)
+        return numbers._replace(values=values, states=states)
 
     def held(self, column: str) -> np.ndarray | None:
         """Return the time of the analysis that each row takes, if the column is a held one."""

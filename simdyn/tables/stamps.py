@@ -40,20 +40,16 @@ def _spelling(columns: Stacked, column: str) -> str | None:
     return None
 
 
-def _named(columns: Stacked, *roles: str) -> list[str]:
-    return [column for column in columns.stored if is_named(columns.headers[column], *roles)]
-
-
 def _time_of_day(columns: Stacked, date: str) -> list[str]:
     """Return the columns that say when in its day a row is."""
-    named = [column for column in _named(columns, *TIME_PARTS) if column != date]
+    named = [column for column in columns.named(*TIME_PARTS) if column != date]
     if clocks := [column for column in named if _spelling(columns, column) == "clock"]:
         return clocks[:1]
-    if hours := _named(columns, "hour"):
-        return [hours[0], *_named(columns, "minute")[:1]]
+    if hours := columns.named("hour"):
+        return [hours[0], *columns.named("minute")[:1]]
     counts = {
         c: np.fmax.reduce(columns.numbers(c).values)
-        for c in _named(columns, "period", "time")
+        for c in columns.named("period", "time")
         if c != date
     }
     return [
@@ -69,10 +65,10 @@ def find_time(columns: Stacked, grouped: bool = False) -> list[str]:
     if spec.time != ():
         return [columns.column(name, "time") for name in spec.time or ()]
     dates = [column for column in columns.stored if _spelling(columns, column) == "date"]
-    named = [column for column in _named(columns, *TIME_PARTS) if column in dates]
-    if date := next(iter([*named, *_named(columns, "date"), *dates]), None):
+    named = [column for column in columns.named(*TIME_PARTS) if column in dates]
+    if date := next(iter([*named, *columns.named("date"), *dates]), None):
         return [date, *_time_of_day(columns, date)]
-    roles = {role: found[0] for role in TIME_PARTS if (found := _named(columns, role))}
+    roles = {role: found[0] for role in TIME_PARTS if (found := columns.named(role))}
     if "year" in roles and "month" in roles:
         parts = takewhile(roles.__contains__, ["year", "month", "day", "hour", "minute"])
         return [roles[role] for role in parts]
@@ -84,9 +80,7 @@ def find_time(columns: Stacked, grouped: bool = False) -> list[str]:
             is_time = not repeated or grouped or (role in ("time", "year") and not spec.step)
             if is_time and 2 * np.isfinite(values).sum() > len(values):
                 return [roles[role]]
-    rising = [
-        c for c in _named(columns, "elapsed") if (np.diff(columns.numbers(c).values) > 0).all()
-    ]
+    rising = [c for c in columns.named("elapsed") if (np.diff(columns.numbers(c).values) > 0).all()]
     return rising[:1]
 
 
@@ -197,7 +191,7 @@ def _at_midnight(times: np.ndarray) -> bool:
 
 def stated_lengths(columns: Stacked, names: list[str], stamps: Stamps) -> np.ndarray | None:
     """Return the rows' lengths, if a column of ends stands beside their starts."""
-    ends = [c for c in _named(columns, "end") if c not in names and _spelling(columns, c) == "date"]
+    ends = [c for c in columns.named("end") if c not in names and _spelling(columns, c) == "date"]
     if not ends or not stamps.dated or stamps.ending:
         return None
     last = _one_column(columns, ends[0])

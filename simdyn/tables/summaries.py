@@ -86,8 +86,7 @@ def summaries(sheet: Sheet, spec: TableSpec) -> dict[int, str]:
     """Return the positions of the rows that sum up others, each with how that is known."""
     rows = _Rows(sheet, spec)
     leading = [c for c in list(rows.cells)[:_LABEL_COLUMNS] if c not in rows.time]
-    units = [c for c in rows.cells if is_named(rows.columns.headers[c], "unit")]
-    leading += [column for column in units if column not in leading and column not in rows.time]
+    leading += [c for c in rows.columns.named("unit") if c not in (*leading, *rows.time)]
     labelled, added = (_with_times if rows.time else _without_times)(rows, leading)
     found = [] if (labelled | added).all() else np.flatnonzero(labelled | added).tolist()
     return {row: ADDS_UP if added[row] else LABELLED for row in found}

@@ -1,6 +1,5 @@
 """A user's table, read and in time order."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
@@ -11,18 +10,14 @@ from numpy.typing import ArrayLike
 
 from simdyn.errors import TableError
 from simdyn.tables.columns import Columns, unit_asked
-from simdyn.tables.counters import counts_up
 from simdyn.tables.expressions import Expression, folded
 from simdyn.tables.numbers import State, mostly_numbers
-from simdyn.tables.quantities import row_hours, settle_unit
+from simdyn.tables.quantities import Flows
 from simdyn.tables.repeats import check_repeats
 from simdyn.tables.sheet import name_key
 from simdyn.tables.source import Source
-from simdyn.tables.spans import ALIKE
 from simdyn.tables.spec import TableSpec, duration
-from simdyn.tables.units import compatible, convert, measure, period_hours, split_header
-
-_CALENDAR = 1.1  # By this ratio February differs from the mean month.
+from simdyn.tables.units import convert, split_header
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -235,61 +230,19 @@ class Table:
         Without `ask`, one that may be a counter is taken as it stands.
         """
         column = self.column(name)
-        own = self._flow_unit(column, written, assume or unit, ask)
-        if not compatible(own, f"{unit}/h"):
-            return self._counting.numbers(column, unit, written=own, low=low, high=high)
-        rates = self.numbers(column, f"{unit}/h", written=own, low=low, high=high)
-        if self._source.lone:
-            raise TableError(
-                f'{self.source}, "{column}": a rate needs the length of a row, which one time of '
-                'day does not show. Set step = "1h" or the like under [data].'
-            )
-        hours = row_hours(self, column)
-        if (period := period_hours(own) or 0) >= 24:
-            # Tonnes a month are the month's tonnes, however long it is.
-            hours = hours.mask(hours.between(period / _CALENDAR, period * _CALENDAR), period)
-        amounts = self._over_span(column, rates, own) * hours
-        return amounts.rename(f"{split_header(column)[0]} ({unit})")
+        own = self._flows.unit(column, written, assume or unit, ask)
+        return self._flows.amounts(column, own, unit, low, high)
 
     def rates(
         self, name: str, unit: str, *, assume: str | None = None, written: str | None = None
     ) -> pd.Series:
         """Return a column as the mean rate over each row's span, be it a rate or an amount."""
         column = self.column(name)
-        own = self._flow_unit(column, written, assume or unit)
-        if not compatible(f"{own}/h", unit):
-            rates = self.numbers(column, unit, written=own)
-            return self._over_span(column, rates, own) if measure(unit) == "rate" else rates
-        rates = convert(self._counting.numbers(column) / row_hours(self, column), f"{own}/h", unit)
-        return rates.rename(f"{split_header(column)[0]} ({unit})")
+        return self._flows.rates(column, self._flows.unit(column, written, assume or unit), unit)
 
     @cached_property
-    def _counting(self) -> "Table":
-        """The same rows, with what each counter counted in place of its readings."""
-        return replace(self, _counted=True)
-
-    def _flow_unit(self, column: str, written: str | None, assumed: str, ask: bool = True) -> str:
-        own = self._columns.unit(column, written)
-        doubt = self._source.doubt(column) if ask and measure(own or assumed) == "amount" else None
-        dated = self._source.timeline is not None and self._source.timeline.dated
-        if dated and re.match(r"Mt\b", own or "") and row_hours(self, column).median() < 28 * 24:
-            doubt = 'in rows so short, "Mt" may be metric tons. Write "t" or "megatonnes".'
-        if doubt:
-            raise TableError(f'{self.source}, "{column}": {doubt}')
-        if not own and measure(assumed) == "amount":
-            return settle_unit(self._counting, column, assumed)
-        return own or assumed
-
-    def _over_span(self, column: str, rates: pd.Series, own: str) -> pd.Series:
-        """Return rates, written in the unit `own`, as means over the whole of their rows."""
-        if not self._source.operating_column or not self._source.runs_with(column):
-            return rates
-        share = self.operating()
-        means = (rates * share).mask(share == 0, 0)
-        if (period := period_hours(own) or 0) >= 24 and (share != 1).any():
-            # Tonnes a day, in a row of a day or more, do not depend on how long the unit ran.
-            means = means.mask(row_hours(self, column) * _CALENDAR >= period, rates)
-        return means.rename(rates.name)
+    def _flows(self) -> Flows:
+        return Flows(self, replace(self, _counted=True), self._source)
 
     def held(self, name: str) -> pd.Series | None:
         """Return the date of the analysis that each row takes, if the column is a laboratory's."""
@@ -368,32 +321,7 @@ class Table:
 
     def operating(self) -> pd.Series:
         """Return the share of each row's span in which the unit ran: 1 unless a column says."""
-        column, always = self._source.operating_column, pd.Series(1.0, self.index, name="operating")
-        if column is None or self._source.timeline is None or self._is_unused(column):
-            return always
-        if compatible(self.unit(column) or "h", "fraction"):
-            return self.numbers(column, "fraction", low=0, high=1).rename("operating")
-        shares = (hours := self._hours_in(column)) / row_hours(self, column)
-        if not (shares > ALIKE).any():
-            return shares.clip(upper=1).rename("operating")
-        if counts_up(hours.to_numpy(), self._source.series[self._rows], True) != "no":
-            return always  # These are the hours since the unit was built.
-        raise TableError(
-            f"{self.place(int(shares.argmax()), column)}: the unit ran for longer than the row "
-            f'lasts. If it is not in hours, set units = {{"{column}" = "min"}} or the like.'
-        )
-
-    def _is_unused(self, column: str) -> bool:
-        return replace(self, _rows=np.arange(len(self._columns))).is_empty(column)
-
-    def _hours_in(self, column: str) -> pd.Series:
-        """Return lengths of time, written as numbers or as `7:30`, in hours."""
-        if (self._states(column) == State.STRAY).any():
-            text = self.text(column)
-            parts = text.str.extract(r"^(\d+):(\d\d)(?::\d\d)?$").astype(float)
-            if (parts[0].notna() | (text == "")).all():
-                return parts[0] + parts[1] / 60
-        return self.numbers(column, "h", assume="h", low=0)
+        return self._flows.operating().rename("operating")
 
     def step(self) -> pd.Timedelta | float | None:
         """Return the scenario's step, or else the commonest gap between times."""

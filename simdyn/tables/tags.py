@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from simdyn.tables.columns import Stacked
 from simdyn.tables.expressions import Expression
-from simdyn.tables.names import hints_at, is_named
+from simdyn.tables.names import hints_at
 from simdyn.tables.numbers import PLACEHOLDER, Cells, mostly_numbers
 from simdyn.tables.sheet import Header, Sheet
 from simdyn.tables.spec import TableSpec
@@ -35,10 +35,6 @@ def _without(cells: Cells, good: np.ndarray) -> Cells:
     return Cells(pc.if_else(good, cells.text, "Bad"), stored)
 
 
-def _named(columns: Stacked, *roles: str) -> list[str]:
-    return [name for name, header in columns.headers.items() if is_named(header, *roles)]
-
-
 def _tag_columns(columns: Stacked) -> list[str]:
     """Return the columns of the tag, the value and any qualities; none if rows are not tags.
 
@@ -47,7 +43,7 @@ def _tag_columns(columns: Stacked) -> list[str]:
     spec = columns.spec
     if spec.tags is not None:
         return [*map(columns.column, spec.tags)] if spec.tags and columns.find(spec.tags[0]) else []
-    tags, values = _named(columns, "tag"), _named(columns, "value")
+    tags, values = columns.named("tag"), columns.named("value")
     if not tags or not values:
         return []
     expressions = map(Expression, [*spec.filter, *spec.derive.values()])
@@ -55,7 +51,7 @@ def _tag_columns(columns: Stacked) -> list[str]:
     return (
         []
         if tags[0] in map(columns.find, mentioned)
-        else [tags[0], values[0], *_named(columns, "quality")]
+        else [tags[0], values[0], *columns.named("quality")]
     )
 
 
@@ -72,8 +68,8 @@ def by_tag(sheet: Sheet, spec: TableSpec) -> list[Sheet]:
         cells = _without(cells, _is_good(*columns.labels(column)))
     tags, names = columns.labels(tag)
     units, spelled = np.zeros_like(tags), pd.Index([columns.headers[value].unit or ""])
-    labels = [*filter(None, map(columns.find, spec.groups)), *_named(columns, "unit", "plant")]
-    for column in _named(columns, "measure"):
+    labels = [*filter(None, map(columns.find, spec.groups)), *columns.named("unit", "plant")]
+    for column in columns.named("measure"):
         # "Unit" may be of measure, or the plant's.
         if column not in labels or any(map(is_unit, columns.labels(column)[1])):
             units, spelled = columns.labels(column)
@@ -99,8 +95,8 @@ def _with_qualities(sheet: Sheet, columns: Stacked) -> Sheet:
         codes, words = columns.labels(name)
         good, place = words.str.match(_GOOD), names.index(name)
         if not good.all() and (good | words.str.match(_BAD)).all() and place:
-            alone = marks == [name] == _named(columns, "quality")
-            others = [*find_time(columns), *_named(columns, "unit", "plant"), name]
+            alone = marks == [name] == columns.named("quality")
+            others = [*find_time(columns), *columns.named("unit", "plant"), name]
             for other in names if alone else [names[place - 1]]:
                 if other not in others and mostly_numbers(columns.numbers(other).states):
                     cells[names.index(other)] = _without(
