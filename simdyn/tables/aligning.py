@@ -5,7 +5,7 @@ import pandas as pd
 
 from simdyn.errors import TableError
 from simdyn.tables import limits
-from simdyn.tables.clocks import Clock, find_clock
+from simdyn.tables.clocks import Clock, find_clock, may_keep_summer_time
 from simdyn.tables.columns import label_key
 from simdyn.tables.names import is_named
 from simdyn.tables.overlaps import Stretches, overlaps
@@ -68,6 +68,15 @@ def one_clock(stacks: list[Stack], spec: TableSpec) -> Clock:
             'UTC. Set zone under [data] in the scenario to the plant\'s, such as "Asia/Shanghai", '
             'or to "UTC".'
         )
+    standard = [i for i in bare if stamps[i].standard]
+    for stack, own in zip(stacks, stamps, strict=True):
+        if standard and not spec.zone and not clock.shifts.any() and may_keep_summer_time(own):
+            raise TableError(
+                f"{stack.columns.source}: its times may be summer time, while "
+                f"{stacks[standard[0]].columns.source} is in standard time. Set zone under [data] "
+                'in the scenario to the plant\'s, such as "America/Chicago", or "America/Phoenix" '
+                "where clocks never change."
+            )
     return clock
 
 

@@ -27,6 +27,8 @@ class Stamps(NamedTuple):
     ending: bool = False
     """Whether they are the ends of their rows."""
     monthly: bool = False
+    standard: bool = False
+    """Whether the file says that they ignore summer time."""
 
     @property
     def dated(self) -> bool:
@@ -119,7 +121,8 @@ class Clock:
             return self.standard(stamps.written)
         lag = max(_lags(stamps), key=lambda lag: _fit(self.signs(stamps.written - lag)))
         local = stamps.written - lag
-        if self.signs(local)[2]:
+        *changes, straight = self.signs(local)
+        if straight or (stamps.standard and not any(changes)):
             return stamps.written
         again = np.zeros(len(local), bool)
         twice = np.flatnonzero(self.standard(local, False) != self.standard(local, True))
@@ -148,6 +151,15 @@ def _shown_by(stamps: Stamps) -> Clock | None:
             if not straight and (twice or (skipped and lost <= skipped + _RARE * len(hours))):
                 return replace(clock, offset=None)
     return None
+
+
+def may_keep_summer_time(stamps: Stamps) -> bool:
+    """Return whether hours reach into North America's summer time with no sign of ignoring it."""
+    if stamps.standard or not stamps.within_days:
+        return False
+    clock = Clock.of_zone(_ZONES[0], stamps.written)
+    in_summer = (clock.local(stamps.written) > stamps.written).any()
+    return bool(in_summer) and not clock.signs(stamps.written)[2]
 
 
 def find_clock(files: Sequence[Stamps], zone: str | None) -> Clock:

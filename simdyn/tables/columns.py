@@ -197,6 +197,7 @@ class Stacked(Columns):
         self.frugal = False
         """Whether to keep only the last column parsed, as when a join keeps their means."""
         self._numbers: dict[str, Numbers] = {}
+        self._doubts: dict[tuple[str, str], str] = {}
         for sheet in sheets:
             self._join(sheet)
 
@@ -264,12 +265,39 @@ class Stacked(Columns):
                 self._numbers.clear()
             if len(parts) == 1:
                 return self._numbers.setdefault(column, parts[0])
+            self._doubt_unstated_units(column, parts)
             unit = next((part.unit for part in parts if part.unit), None)
             values = [self._in_unit(part, unit, column) for part in parts]
             in_cells = all(part.unit_in_cells for part in parts)
             states = np.concatenate([part.states for part in parts])
             self._numbers[column] = Numbers(np.concatenate(values), states, unit, in_cells)
         return self._numbers[column]
+
+    def _doubt_unstated_units(self, column: str, parts: list[Numbers]) -> None:
+        """Mark, in place, the numbers of a file that gives no unit where another gives one."""
+        files = [(sheet.source, part) for sheet, part in zip(self.sheets, parts, strict=True)]
+        units = {file: part.unit for file, part in files if is_unit(part.unit or "")}
+        if not units or column in map(self.find, self.spec.units):
+            return
+        other, unit = next(iter(units.items()))
+        for file, part in files:
+            if file not in units and not part.unit:
+                part.states[part.states == State.NUMBER], part.values[:] = State.AMBIGUOUS, np.nan
+                self._doubts[file, column] = (
+                    f'this file gives no unit, and {other} has "{unit}". Write its unit in its '
+                    f'header or, if it is the same, set units = {{"{column}" = "{unit}"}} under '
+                    "[data] in the scenario."
+                )
+
+    def fault(self, column: str, row: int) -> str:
+        """Return the message for a cell that is no number, with its place and the way out."""
+        unsure = self.numbers(column).states[row] == State.AMBIGUOUS
+        doubt = self._doubts.get((self.sheets[int(self.sheet_of(row))].source, column))
+        return (
+            f"{self.place(row, column)}: {doubt}"
+            if unsure and doubt
+            else super().fault(column, row)
+        )
 
     def _in_unit(self, part: Numbers, unit: str | None, column: str) -> np.ndarray:
         try:

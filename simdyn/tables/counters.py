@@ -11,9 +11,11 @@ from simdyn.tables.columns import Columns
 from simdyn.tables.names import hints_at
 from simdyn.tables.numbers import Numbers, State
 from simdyn.tables.screen import Sensor, screen
+from simdyn.tables.spans import ALIKE
 from simdyn.tables.timeline import Timeline
 
 _FEWEST = 6  # Readings that rise by chance in one log of 720.
+_FEWEST_EVEN = 4  # Readings that rise by chance as seldom, if their rises are alike.
 _FAR_ON = 20  # Rises that a counter has behind it, when no amount would grow so smoothly.
 _FALLS = 0.1  # The share of steps that may be resets.
 
@@ -24,8 +26,10 @@ def counts_up(values: np.ndarray, units: np.ndarray, named: bool) -> Literal["ye
     values, units = values[known], units[known]
     steps = np.diff(values)[units[1:] == units[:-1]]
     rises, falls = steps[steps > 0], steps[steps < 0]
+    few = len(rises) < _FEWEST - 1
+    even = _FEWEST_EVEN - 1 <= len(rises) == len(steps) and rises.max() <= ALIKE * rises.min()
     # A counter stands still through an outage, however long; so does a figure that is seldom set.
-    if len(rises) < max(_FEWEST - 1, len(steps) / 4 if len(falls) else 0):
+    if (few and not even) or (len(falls) and len(rises) < len(steps) / 4):
         return "no"
     rise = np.median(rises)
     if len(falls) > max(1, _FALLS * len(rises)):
@@ -33,7 +37,7 @@ def counts_up(values: np.ndarray, units: np.ndarray, named: bool) -> Literal["ye
     if (-falls < 2 * rise).any() and len(falls) > _FALLS**2 * len(rises):
         return "no"
     far_on = np.median(values) > _FAR_ON * rise
-    if named:
+    if named and not few:
         return "yes" if far_on else "maybe"
     if np.allclose(rises, rise, rtol=1e-3):
         # Made-up logs rise in small equal steps, which plants do not.

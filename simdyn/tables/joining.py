@@ -185,8 +185,26 @@ class Joined(Columns):
         partial = np.where(taken, second.partial, first.partial)
         return Brought(numbers, origins, partial, first.screened + second.screened), taken
 
+    def _timer(self, part: Part) -> Part | None:
+        """Return the source whose operating time a source's rates may count for."""
+        return next((p for p in (part, *self.parts) if p.source.operating_column), None)
+
+    def runs_with(self, part: Part, name: str) -> bool | None:
+        """Return whether a source's column counts only for the operating time; None if unknown."""
+        if (timer := self._timer(part)) is part:
+            return True
+        # Shorter rows show the stops themselves.
+        shorter = ALIKE * part.step < (timer or self).step
+        if shorter or part in self.held or part.columns.stated_kind(name) in ("amount", "level"):
+            return False
+        # A system that logs flows may keep the time for its own, as a stack's monitor does.
+        if self.spec.while_running is None and timer and not timer.only_times_running:
+            return None
+        return self.spec.while_running is not False
+
     def _bring(self, column: str, part: Part, name: str) -> Brought:
-        brought = part.bring(name, self.rows, part in self.held)
+        timer = self._timer(part) if self.runs_with(part, name) else None
+        brought = part.bring(name, self.rows, part in self.held, timer)
         if cause := self._objection(part, name):
             self._refusals[column] = f'{part.columns.source}, "{name}": {cause}'
         if part.source.is_analysis(name):
@@ -236,20 +254,24 @@ class Join(Source):
         regrouped.group_columns = tuple(dict.fromkeys([*group, *self.group_columns]))
         return regrouped
 
-    def _first_part(self, column: str | None) -> Part | None:
-        return next((part for part, _ in self.columns.suppliers.get(column or "", [])), None)
+    def _supplier(self, column: str) -> tuple[Part, str] | None:
+        """Return the first source that has a column, and its name there."""
+        return next(iter(self.columns.suppliers.get(column, [])), None)
 
-    def runs_with(self, column: str) -> bool:
-        """Return whether a column comes from the file that has the operating time."""
+    def runs_with(self, column: str) -> bool | None:
+        """Return whether a column's rates are those of the operating time; None if unknown."""
         if expression := self.columns.derived.get(column):
-            return any(self.runs_with(self.columns.column(name)) for name in expression.names)
-        return self._first_part(column) is self._first_part(self.operating_column)
+            answers = {self.runs_with(self.columns.column(name)) for name in expression.names}
+            return next((answer for answer in (True, None) if answer in answers), False)
+        supplier = self._supplier(column)
+        return self.columns.runs_with(*supplier) if supplier else False
 
     def held(self, column: str) -> np.ndarray | None:
         """Return the time of the analysis that each row takes, if the column is a held one."""
-        if (part := self._first_part(column)) is None or part not in self.columns.held:
+        if not (supplier := self._supplier(column)) or supplier[0] not in self.columns.held:
             return None
-        held, rows = part.holding(self.columns.suppliers[column][0][1])
+        part, name = supplier
+        held, rows = part.holding(name)
         shared, times = overlaps(held, self.columns.rows), part.timeline.stamps
         times = part.timeline.clock.local(times)
         latest = pd.Series(times[rows[shared.indices]]).groupby(shared.tocoo().row).max()
@@ -257,10 +279,11 @@ class Join(Source):
 
     def doubt(self, column: str) -> str | None:
         """Return why a column cannot be added up over rows as it stands, if it cannot."""
-        if (part := self._first_part(column)) is None or self.columns.unit(column):
+        if not (supplier := self._supplier(column)) or self.columns.unit(column):
             return None
+        part, name = supplier
         if part not in self.columns.held and 1 / ALIKE < part.step / self.columns.step < ALIKE:
-            return part.source.doubt(self.columns.suppliers[column][0][1])
+            return part.source.doubt(name)
         return (
             "with no unit it may be a rate, to be averaged over the joined rows, or an amount, to "
             f'be summed. Set units = {{"{column}" = "..."}} under [data] in the scenario.'

@@ -29,6 +29,7 @@ _ROLES = {
     "operating": f"(sumofthe|unit|boiler)?({_RUNNING}(time|h(ou)?rs|minutes)"
     f"|(time|h(ou)?rs|minutes)(of|in)?{_RUNNING})|(机组|锅炉)?运行(时间|时长|小时数?)",
     "plant": "(plant|facility|station)(code|id|name)?|orispl(code)?|电厂|厂名",
+    "epa plant": "facilityid|orispl(code)?",
     "unit": "(unit|boiler|block)(id|no|number|name)?|机组|机组编号|机组号|锅炉",
     "tag": "(tag|point|item|signal|sensor|channel|variable|parameter)(name|id)?|name"
     "|(测点|标签)(名称?|编号)?|点名|位号",

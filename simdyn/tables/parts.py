@@ -53,6 +53,11 @@ class Part:
     def _flows(self, column: str) -> bool:
         return self.columns.stated_kind(column) in ("amount", "rate")
 
+    @property
+    def only_times_running(self) -> bool:
+        """Whether the source has no amount or rate but its operating time."""
+        return [*filter(self._flows, self.source.readings)] in ([], [self.source.operating_column])
+
     @cached_property
     def sampled(self) -> bool:
         """Whether the rows hold until the next: a laboratory's, or a tag's stored as it changes."""
@@ -95,8 +100,13 @@ class Part:
             held.ends[own] = np.minimum(held.ends[own], following)
         return held, rows
 
-    def bring(self, column: str, rows: Stretches, hold: bool) -> Brought:
-        """Return a column's amounts summed over these rows, or its other readings averaged."""
+    def bring(
+        self, column: str, rows: Stretches, hold: bool, timer: "Part | None" = None
+    ) -> Brought:
+        """Return a column's amounts summed over these rows, or its other readings averaged.
+
+        Rates are averaged over the operating time that the `timer` has, if there is one.
+        """
         numbers, kind = self.source.numbers(column, counted=True), self.source.kind(column)
         values, states, stretches = numbers.values, numbers.states, self.rows
         if hold:
@@ -126,7 +136,10 @@ class Part:
         else:
             # Tonnes a day, in daily rows, are the day's however long the unit ran.
             daily = (period_hours(numbers.unit or "") or 0) >= 24 and ALIKE * self.step > DAY
-            weights = self._running(shared) if kind == "rate" and not daily else shared
+            weights = shared
+            if timer and kind == "rate" and not daily:
+                weights = shared.copy()
+                weights.data *= timer._running(self.rows)[weights.indices]
             brought = mean_within(weights, values, unknown)
             # A sample taken at noon is that day's.
             enough = (covered >= COVERED * rows.lengths) | (hold & (lacking < DAY))
@@ -150,16 +163,17 @@ class Part:
             len(untrue),
         )
 
-    def _running(self, shared: Any) -> Any:
-        """Return the weights of rates: the time that the unit ran, if the source says."""
-        if (column := self.source.operating_column) is None:
-            return shared
-        ran, weights = np.nan_to_num(self.source.numbers(column).values), shared.copy()
+    def _running(self, rows: Stretches) -> np.ndarray:
+        """Return the share of each of these rows in which the unit ran, in proportion."""
+        column = self.source.operating_column
+        assert column is not None
+        ran = np.nan_to_num(self.source.numbers(column, counted=True).values)
         if self.source.kind(column) == "amount":
             ran = ran / self.rows.lengths
+        if rows is not self.rows:
+            ran = np.nan_to_num(mean_within(self.within(rows), ran, np.isnan(ran)))
         # The mean of a row in which it never ran is still that of its readings.
-        weights.data *= np.maximum(ran / (ran.max() or 1), 1e-12)[weights.indices]
-        return weights
+        return np.asarray(np.maximum(ran / (ran.max() or 1), 1e-12))
 
     def _untrue(self, values: np.ndarray, rows: Stretches) -> np.ndarray:
         """Return where codes and lone spikes are, which nothing could take out of a mean or sum."""

@@ -74,14 +74,22 @@ class Flows:
 
     def _over_span(self, column: str, rates: pd.Series, own: str) -> pd.Series:
         """Return rates, written in the unit `own`, as means over the whole of their rows."""
-        if not self.source.operating_column or not self.source.runs_with(column):
+        runs = self.source.runs_with(column) if self.source.operating_column else False
+        if runs is False:
             return rates
         share = self.operating()
         means = (rates * share).mask(share == 0, 0)
         if (period := period_hours(own) or 0) >= 24 and (share != 1).any():
             # Tonnes a day, in a row of a day or more, do not depend on how long the unit ran.
             means = means.mask(row_hours(self.table, column) * _CALENDAR >= period, rates)
-        return means.rename(rates.name)
+        if runs is None and (unsure := (share > 0) & ((means - rates).abs() > 0)).any():
+            raise TableError(
+                f"{self.table.place(int(unsure.argmax()), column)}: the unit ran for part of this "
+                f'row, by "{self.source.operating_column}" in another file. Set while_running = '
+                "true under [data] in the scenario if the rate is the mean of that part, or false "
+                "if it is that of the whole row."
+            )
+        return means.rename(rates.name) if runs else rates
 
     def operating(self) -> pd.Series:
         """Return the share of each row's span in which the unit ran."""

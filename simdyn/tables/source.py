@@ -108,8 +108,8 @@ class Source(ABC):
         """Whether all the rows have one time of day, so that nothing shows their length."""
         return False
 
-    def runs_with(self, column: str) -> bool:
-        """Return whether a column's rates are those of the operating time."""
+    def runs_with(self, column: str) -> bool | None:
+        """Return whether a column's rates are those of the operating time; None if unknown."""
         return True
 
     def held(self, column: str) -> np.ndarray | None:
@@ -281,6 +281,8 @@ class Stack(Source):
         if self.stamps is None or not (unread := np.isnan(self.stamps.written[rows])).any():
             return
         row = int(rows[unread.argmax()])
+        if self.columns.numbers(self.time_columns[0]).states[row] == State.AMBIGUOUS:
+            raise TableError(self.columns.fault(self.time_columns[0], row))
         cell = " ".join(self.columns.text(c)[row].as_py() for c in self.time_columns).strip()[:60]
         cause = f'"{cell}" is not a date or time' if cell else "the time is blank"
         raise TableError(

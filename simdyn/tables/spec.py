@@ -90,6 +90,9 @@ class TableSpec(Section):
     counters: Literal[False] | OneOrMore[str] = Field(
         (), description="The columns that are running counters; false if none is"
     )
+    while_running: bool | None = Field(
+        None, description="Whether a rate counts only for the operating time of another file"
+    )
     start: float | datetime | None = Field(
         None, description="The first row's time, for a table with a step and no time column"
     )

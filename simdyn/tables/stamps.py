@@ -21,14 +21,17 @@ from simdyn.tables.dates import (
     parse_dates,
 )
 from simdyn.tables.names import TIME_PARTS, is_named
+from simdyn.tables.numbers import State
 from simdyn.tables.spec import duration
 from simdyn.tables.units import is_unit
 
 DEFAULT_START = "2000-01-01"
 
 _PERIODS_IN_A_DAY = (24, 48, 96, 288)
+_MARKET = re.compile(r"(?i)settlement|trading")
 _ENDING = re.compile(r"(?i)\b(end|ending|he)\b|(?-i:[a-z]End)|结束|截止")
 _UTC = re.compile(r"(?i)\b(?:utc|gmt)\b ?([+-]\d\d?)?(?::(\d\d))?")
+_STANDARD = re.compile(r"(?i:standard time)|\b[LECMP]ST\b")
 
 
 def _spelling(columns: Stacked, column: str) -> str | None:
@@ -74,11 +77,11 @@ def find_time(columns: Stacked, grouped: bool = False) -> list[str]:
         return [roles[role] for role in parts]
     for role in ("time", "year", "day", "month", "hour", "minute"):
         if role in roles:
-            values = columns.numbers(roles[role]).values
+            values, states, *_ = columns.numbers(roles[role])
             # Hours that start again each day do not order the rows; years with a step only label.
             repeated = len(np.unique(values)) < len(values)
             is_time = not repeated or grouped or (role in ("time", "year") and not spec.step)
-            if is_time and 2 * np.isfinite(values).sum() > len(values):
+            if is_time and 2 * np.isin(states, (State.NUMBER, State.AMBIGUOUS)).sum() > len(values):
                 return [roles[role]]
     rising = [c for c in columns.named("elapsed") if (np.diff(columns.numbers(c).values) > 0).all()]
     return rising[:1]
@@ -114,9 +117,25 @@ def _by_wall_clock(days: np.ndarray, hours: np.ndarray) -> np.ndarray:
     return np.asarray(hours - back + forward)
 
 
-def _seconds_into_day(columns: Stacked, names: list[str], days: np.ndarray) -> np.ndarray:
+def _period_seconds(columns: Stacked, name: str, most: float, days: np.ndarray) -> float | None:
+    """Return the scenario's length of a day's periods. Without it, their count must show a day."""
+    step = duration(columns.spec.step) if columns.spec.step else None
+    if isinstance(step, pd.Timedelta) and most * step.total_seconds() <= 86400:
+        return step.total_seconds()
+    # Markets settle half hours or less, unless a count of hours starts again the next day.
+    lone = _MARKET.search(name) and len(distinct(days)) == 1
+    if most < 23 or (most <= 25 and lone) or (25 < most < 48):
+        raise TableError(
+            f'{columns.source}, "{name}": periods up to {most:g} may be only part of a day. Set '
+            'step = "30min" or "1h" under [data] in the scenario, or write their times of day.'
+        )
+    return None
+
+
+def _timed(columns: Stacked, names: list[str], days: np.ndarray) -> Stamps:
+    """Return days at the times that these columns give: a clock, hours, or counted periods."""
     if _spelling(columns, names[0]) == "clock":
-        return parse_clock(columns.text(names[0]))
+        return at_seconds(days, parse_clock(columns.text(names[0])))
     count = columns.numbers(names[0]).values
     if np.isnan(count).all():
         count = (
@@ -128,6 +147,10 @@ def _seconds_into_day(columns: Stacked, names: list[str], days: np.ndarray) -> n
         )
     count = _by_wall_clock(days, count)
     most = np.fmax.reduce(count)
+    if names[0] in columns.named("period") and most > 0:
+        length = _period_seconds(columns, names[0], most, days)
+        if length:
+            return Stamps(after(days, count * length), ending=0 not in count)
     if most in _PERIODS_IN_A_DAY:
         seconds = count * (86400 / most)
     else:
@@ -135,7 +158,7 @@ def _seconds_into_day(columns: Stacked, names: list[str], days: np.ndarray) -> n
         seconds = count // 100 * 3600 + count % 100 * 60 if most >= 100 else count * 3600
     for name in names[1:2]:
         seconds = seconds + 60 * columns.numbers(name).values
-    return np.where((seconds >= 0) & (seconds <= 86400), seconds, np.nan)
+    return at_seconds(days, np.where((seconds >= 0) & (seconds <= 86400), seconds, np.nan))
 
 
 def read_stamps(columns: Stacked, names: list[str]) -> Stamps:
@@ -152,12 +175,13 @@ def read_stamps(columns: Stacked, names: list[str]) -> Stamps:
         return stamps._replace(ending=said == "end")
     dates_only = not stamps.ending and _at_midnight(stamps.written)
     if rest and dates_only:
-        timed = at_seconds(stamps.written, _seconds_into_day(columns, rest, stamps.written))
+        timed = _timed(columns, rest, stamps.written)
         stamps, dates_only = timed._replace(offsets=stamps.offsets), False
     if stamps.offsets is None and (utc := _UTC.search(headers)):
         hours = int(utc[1] or 0)
         offset = (hours + np.copysign(int(utc[2] or 0) / 60, hours)) * HOUR
         stamps = stamps._replace(offsets=np.full(len(columns), offset))
+    stamps = stamps._replace(standard=_says_standard_time(columns, names))
     if said != "start" and not dates_only and (closed := _closing(stamps.written)) is not None:
         stamps = stamps._replace(written=closed, ending=True)
     shown = stamps.ending or bool(_ENDING.search(headers)) or _fill_days_as_ends(stamps.written)
@@ -166,6 +190,14 @@ def read_stamps(columns: Stacked, names: list[str]) -> Stamps:
         # A week that ends on Sunday has all of Sunday.
         stamps = stamps._replace(written=stamps.written + 24 * HOUR)
     return stamps._replace(ending=ending and not stamps.monthly)
+
+
+def _says_standard_time(columns: Stacked, names: list[str]) -> bool:
+    """Return whether a header or title says so, or the columns are those of the US EPA's hours."""
+    headers = [columns.headers[name] for name in names]
+    if any(_STANDARD.search(f"{h.title} {h.name}".replace("_", " ")) for h in headers):
+        return True
+    return all(map(columns.named, ("epa plant", "operating", "hour")))
 
 
 def _closing(times: np.ndarray) -> np.ndarray | None:

@@ -1,4 +1,4 @@
-"""Rows of totals and averages. A row is one because it adds up and has no time of its own."""
+"""Rows of totals and averages. A row is one because it adds up, and stands apart from the rest."""
 
 import math
 from functools import cached_property, partial, reduce
@@ -15,6 +15,7 @@ from simdyn.tables.numbers import filled, lettered, matches, mostly_numbers
 from simdyn.tables.sheet import Sheet
 from simdyn.tables.spec import TableSpec
 from simdyn.tables.stamps import find_time
+from simdyn.tables.unit_totals import summing_units
 from simdyn.tables.units import measure
 
 _TOTAL = r"\b(?:(?:sub-?)?totals?|sum|summe|gesamt)\b|[合总小累共] *计"
@@ -60,6 +61,15 @@ class _Rows:
         others.sort(key=lambda column: measure(headers[column].unit) != "amount")
         return [*islice((c for c in others if mostly_numbers(self.columns.numbers(c).states)), 8)]
 
+    @cached_property
+    def amounts(self) -> list[str]:
+        """The first few columns that are known to be amounts."""
+        return [
+            column
+            for column, header in self.columns.headers.items()
+            if (measure(header.unit) == "amount" if header.unit else hints_at(header, "coal"))
+        ][:8]
+
     def adding_up(
         self, suspects: np.ndarray, terms: int, blocks: np.ndarray | None = None
     ) -> np.ndarray:
@@ -88,6 +98,8 @@ def summaries(sheet: Sheet, spec: TableSpec) -> dict[int, str]:
     leading = [c for c in list(rows.cells)[:_LABEL_COLUMNS] if c not in rows.time]
     leading += [c for c in rows.columns.named("unit") if c not in (*leading, *rows.time)]
     labelled, added = (_with_times if rows.time else _without_times)(rows, leading)
+    if rows.time:
+        added |= summing_units(rows.columns, rows.time, ~(labelled | added), spec)
     found = [] if (labelled | added).all() else np.flatnonzero(labelled | added).tolist()
     return {row: ADDS_UP if added[row] else LABELLED for row in found}
 
@@ -98,7 +110,7 @@ def _unlike_the_rest(times: pa.Array) -> np.ndarray:
     worded[lettered(times)] = True
     usual = np.median(lengths[:: len(times) // 100 + 1]) if len(times) else 0
     unlike = (np.abs(lengths - usual) >= 3) | (worded & (2 * worded.sum() < len(times)))
-    return unlike & (4 * unlike.sum() <= len(times))
+    return unlike & (3 * unlike.sum() <= len(times))
 
 
 def _with_times(rows: _Rows, leading: list[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -107,22 +119,38 @@ def _with_times(rows: _Rows, leading: list[str]) -> tuple[np.ndarray, np.ndarray
     timeless = ~np.all([cells.where(spelled_as_times, numbers=True) for cells in times], axis=0)
     total, whole = rows.saying(_LABEL, leading), rows.saying(f"{_LABEL}|{_WHOLE}", leading)
     labelled = timeless & (total | rows.saying(_WORD, rows.time)) if timeless.any() else timeless
-    doubtful = timeless | times[0].where(_unlike_the_rest)
+    doubtful = timeless | total | times[0].where(_unlike_the_rest)
     added = rows.none.copy()
     if (doubtful & ~labelled).any():
-        added = doubtful & rows.adding_up(doubtful | total, 2)
+        added = doubtful & rows.adding_up(doubtful, 2)
     if (whole & ~timeless).any():
         # The total of a day's units or hours has the stamp of the rows that it adds.
         stamps = rows.columns.labels(rows.time[0])[0]
         added |= total & rows.adding_up(timeless | total, 1, stamps)
         added |= rows.adding_up(timeless | whole, 2, stamps)
-    last = np.flatnonzero(~(labelled | added))[-2:]
-    if len(last) == 2 and all(len(set(cells.take(last).as_text())) == 1 for cells in times):
-        # So has a grand total whose date was filled down.
-        suspects = labelled | added
-        suspects[last[-1]] = True
-        added[last[-1]] = rows.adding_up(suspects, _TERMS, np.zeros(len(added), int))[last[-1]]
+    if len(plain := np.flatnonzero(~(labelled | added))) > 2:
+        added[plain[-1]] = _ends_in_its_total(rows, plain)
     return labelled, added
+
+
+def _ends_in_its_total(rows: _Rows, plain: np.ndarray) -> bool:
+    """Return whether the last of these rows is the sum of the others, though it has a time."""
+    if any(matches(c.take(plain[-1:]).as_text(), _LABEL).any() for c in rows.cells.values()):
+        terms = 2
+    elif all(len(set(rows.cells[c].take(plain[-2:]).as_text())) == 1 for c in rows.time):
+        terms = _TERMS  # Its date was filled down.
+    else:
+        return any(_towers(rows.columns.numbers(c).values[plain]) for c in rows.amounts)
+    suspects = ~rows.none
+    suspects[plain[:-1]] = False
+    return bool(rows.adding_up(suspects, terms, np.zeros(len(suspects), int))[plain[-1]])
+
+
+def _towers(values: np.ndarray) -> bool:
+    """Return whether the last amount is the sum of the others, as no step or ramp would make it."""
+    others, last = np.nan_to_num(values[:-1]), values[-1]
+    apart = last > 2 * others.max() and np.ptp(others[others != 0] if others.any() else 0) > 0
+    return bool(apart) and math.isclose(last, others.sum(), rel_tol=_ROUNDING / 10)
 
 
 def _without_times(rows: _Rows, leading: list[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -137,10 +165,8 @@ def _without_times(rows: _Rows, leading: list[str]) -> tuple[np.ndarray, np.ndar
     added = hinted & rows.adding_up(hinted | labelled, 2)
     # A row with no sign at all must add up in a column of amounts.
     plain = np.flatnonzero(~(labelled | added))
-    for column in rows.numeric:
-        header = rows.columns.headers[column]
-        if measure(header.unit) == "amount" if header.unit else hints_at(header, "coal"):
-            added[plain[_bare_sums(rows.columns.numbers(column).values[plain])]] = True
+    for column in rows.amounts:
+        added[plain[_bare_sums(rows.columns.numbers(column).values[plain])]] = True
     return labelled, added
 
 

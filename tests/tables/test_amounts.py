@@ -150,3 +150,19 @@ def test_a_counters_readings_stay_as_written_and_counters_can_be_summed():
 def test_a_start_is_no_counter():
     start = [0, 10, 50, 120, 200, 300, 380, 400]
     assert log({"Coal (t)": start}, "h").amounts("Coal", "t").tolist() == start
+
+
+@pytest.mark.parametrize("count", [4, 5])
+def test_a_few_readings_that_rise_evenly_are_asked_about(count):
+    with pytest.raises(TableError, match="as a running counter does"):
+        log({"Coal (t)": counter()[:count]}).amounts("Coal", "t")
+    table = log({"Coal (t)": counter()[:count]}, counters="Coal")
+    assert table.amounts("Coal", "t").sum() == BURNED[: count - 1].sum()
+
+
+@pytest.mark.parametrize("name", ["Coal (t)", "Total coal (t)"])
+@pytest.mark.parametrize(
+    "burned", [[2400, 2440, 2481], [2310, 2400, 2410, 2450, 2520], [1000, 1100, 1200, 1300]]
+)
+def test_a_few_amounts_may_rise(name, burned):
+    assert log({name: burned}).amounts(name, "t").tolist() == burned

@@ -229,3 +229,102 @@ def test_a_tag_that_seldom_changes_does_not_lengthen_the_rows(saved):
     rows += ["2021-01-01 00:00,Damper (%),40\n", "2021-01-01 02:30,Damper (%),60\n"]
     table = read_table(saved("Time,Tag,Value\n" + "".join(rows)))
     assert values(table, "Damper") == [40, 40, 50, 60, 60]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_file_does_not_take_another_files_unit(file, order):
+    stated = file("a", "D", {"Coal (kg)": [2e3, 3e3], "Load (MW)": 1})
+    files = [stated, file("b", "D", {"Coal": [4, 5], "Load (MW)": 1}, "2021-01-03")][::order]
+    assert values(read_table(files), "Load") == [1] * 4
+    for more in ([], [file("lab", "D", {"Carbon (%)": [50]})]):
+        with pytest.raises(TableError, match=r'b.csv, row 2, .*no unit, and a.csv has "kg"'):
+            read_table([*files, *more]).amounts("Coal", "t")
+    same = read_table(files, {"units": {"Coal": "kg"}})
+    assert same.amounts("Coal", "t").tolist() == [2, 3, 0.004, 0.005]
+
+
+def test_what_needs_no_unit_of_its_own(file, saved):
+    blank = file("b", "D", {"Oil": [NAN], "Coal": 1}, "2021-01-02")
+    table = read_table([file("a", "D", {"Oil (t)": [1], "Coal (gross)": 1}), blank])
+    assert (values(table, "Oil"), values(table, "Coal")) == ([1, NAN], [1, 1])
+    tags = saved("Date,Tag,Value,Units\n2021-01-01,Oil,1,kg\n2021-01-02,Oil,2,\n")
+    assert values(read_table(tags), "Oil (t)") == [0.001, 0.002]
+
+
+def test_a_time_does_not_take_another_files_unit(saved):
+    with pytest.raises(TableError, match=r'b.csv, row 2, .*no unit, and a.csv has "h"'):
+        read_table([saved("Time (h),x\n0,1\n1,1\n", "a.csv"), saved("Time,x\n120,1\n", "b.csv")])
+
+
+@pytest.mark.parametrize("ran", [[0.5, 1], ["0:30", "1:00"]])
+@pytest.mark.parametrize("daily", [False, True])
+def test_a_file_of_operating_hours_serves_the_other_files_rates(file, ran, daily):
+    files = [file("a", "h", {"Load (MW)": [100, 400] * 12}), file("b", "h", {"Run time": ran * 12})]
+    table = read_table(files + [file("c", "D", {"Oil (t)": [1]})] * daily)
+    assert table.amounts("Load", "MWh").sum() == pytest.approx(450 * 12)
+
+
+def test_shorter_rows_show_the_stops_themselves_and_longer_ones_do_not(file):
+    hourly = file("a", "h", {"Load (MW)": [0, 100] * 12})
+    table = read_table([hourly, file("b", "D", {"Hours run": [12]})])
+    assert table.amounts("Load", "MWh").tolist() == [1200]
+    hourly = file("c", "h", {"Hours run": [0, 1] * 12})
+    table = read_table([hourly, file("d", "D", {"Load (MW)": [100]})])
+    assert table.amounts("Load", "MWh").tolist() == [1200]
+
+
+def test_two_files_with_the_operating_time_each_count_it(file):
+    one = file("a", "D", {"Hours run": [6, 24], "Load (MW)": 100})
+    table = read_table([one, file("b", "D", {"Hours run": [6, 24], "Coal (t/h)": 10})])
+    assert table.amounts("Coal", "t").tolist() == [60, 240]
+
+
+def test_another_systems_operating_time_is_asked_about_where_it_matters(file):
+    dcs = file("dcs", "h", {"Coal (t/h)": [0, 40, 80]})
+    files = [file("cems", "h", {"Operating Time": [0, 0.5, 1], "CO2 (t)": 1}), dcs]
+    with pytest.raises(TableError, match=r'dcs.csv, row 3, "Coal.*while_running'):
+        read_table(files).amounts("Coal", "t")
+    assert read_table(files, {"while_running": True}).amounts("Coal", "t").sum() == 100
+    assert read_table(files, {"while_running": False}).amounts("Coal", "t").sum() == 120
+    whole = file("whole", "h", {"Operating Time": [0, 1, 1], "CO2 (t)": 1})
+    assert read_table([whole, dcs]).amounts("Coal", "t").sum() == 120
+
+
+@pytest.fixture
+def summer(saved):
+    """Save a summer's hours, numbered from midnight in standard time, under these headers."""
+
+    def save(name, header, ahead=0, lead=""):
+        times = pd.date_range("2021-07-02", periods=48, freq="h") + pd.Timedelta(hours=ahead)
+        rows = (f"{lead}{t:%Y-%m-%d},{t.hour},{hour}\n" for hour, t in enumerate(times))
+        return saved(f"{header}\n{''.join(rows)}", name)
+
+    return save
+
+
+@pytest.mark.parametrize(
+    ("header", "lead"),
+    [
+        ("Date,Hour (LST)", ""),
+        ("Date,Hour CST", ""),
+        ("All times are local standard time\nDate,Hour", ""),
+        ("Facility ID,Operating Time,Date,Hour", "3,1,"),
+        ("ORISPL_CODE,OP_TIME,OP_DATE,OP_HOUR", "3,1,"),
+    ],
+)
+def test_a_summers_file_that_says_it_is_in_standard_time(file, summer, header, lead):
+    cems = summer("cems.csv", f"{header},a (t)", lead=lead)
+    files = [cems, summer("dcs.csv", "Date,Hour,b (t)", ahead=1)]
+    table = read_table(files, {"zone": "America/Chicago"})
+    assert values(table, "a") == values(table, "b").expected == list(range(48))
+    assert len(read_table(files, {"zone": "America/Phoenix"})) == 49
+    offsets = pd.date_range("2021-07-02", periods=9, freq="h", tz="America/Chicago")
+    for other in (files[1], file("offsets", offsets, {"b (t)": np.ones(9)})):
+        with pytest.raises(TableError, match=rf"{other}: .*cems.csv is in standard time. Set zone"):
+            read_table([cems, other])
+
+    year = pd.date_range("2021-01-01", periods=8760, freq="h", tz="America/Chicago")
+    hours = (year - year[0]) / pd.Timedelta(hours=1) - 182 * 24
+    for times in (year.tz_localize(None), pd.date_range("2021-01-01", periods=8760, freq="h")):
+        both = read_table([cems, file("year", times, {"b (t)": hours})]).frame.dropna()
+        assert both["a (t)"].tolist() == both["b (t)"].tolist() == list(range(48))

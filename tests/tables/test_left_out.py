@@ -1,5 +1,6 @@
 """Every row is a reading, or is listed as left out. Units come from wherever a form has them."""
 
+import numpy as np
 import openpyxl
 import pytest
 
@@ -14,7 +15,14 @@ HEAD = "Date,Remarks,Coal (t)\n"
     ("text", "coal", "rows"),
     [
         (HEAD + DAYS + "2021-03-03,2 mill trips in total,1100", 3000, []),
-        (HEAD + DAYS + "2021-03-03,Total,1900", 3800, []),
+        (HEAD + DAYS + "2021-03-03,Total,1900", 1900, [4]),
+        (HEAD + DAYS + "2021-03-03,Total,1100", 3000, []),
+        (HEAD + DAYS + "2021-03-03,,1900", 3800, []),
+        (HEAD + DAYS + "2021-03,,1900", 1900, [4]),
+        (HEAD + DAYS + "2021-03-03,,1100\n2021-03-31,,3000", 3000, [5]),
+        (HEAD + "2021-03-01,,1\n2021-03-02,,2\n2021-03-03,,3\n2021-03-04,,6", 12, []),
+        (HEAD + "2021-03-01,,1\n2021-03-02,,1\n2021-03-03,,1\n2021-03-04,,3", 6, []),
+        ("Date,Coal,a,b,Note\n2021-03-01,4,,,\n2021-03-02,5,,,\n2021-03-31,9,,,合计", 9, [4]),
         (HEAD + DAYS + "Total,,1900\nAverage,,950", 1900, [4, 5]),
         (HEAD + DAYS + ",,1900\n2021-03-03,,5\n2021-03-04,,6\nWeek 9,,11", 1911, [4, 7]),
         (HEAD + "Q1,,1900\n" + DAYS, 1900, [2]),
@@ -41,6 +49,52 @@ def test_a_total_adds_up_and_has_no_time_of_its_own(saved, text, coal, rows):
     assert table.numbers("Coal").sum() == coal
     assert table.left_out["place"].tolist() == [f"log.csv, row {row}" for row in rows]
     assert all(f"row {row}" in table.notes[0] for row in rows[:1])
+
+
+ONE, TWO = np.array([1200, 1310, 0, 1255]), np.array([900, 1010, 980, 940])
+
+
+def by_unit(coal, days):
+    rows = (f"2021-03-0{day + 1},{u},{coal[u][day]}\n" for day in range(days) for u in coal)
+    return "Date,Unit,Coal (t)\n" + "".join(rows)
+
+
+@pytest.mark.parametrize(
+    ("coal", "days", "sums"),
+    [
+        ({"1": ONE, "2": TWO, "Phase I": ONE + TWO}, 1, ["Phase I"]),
+        ({"一期": ONE + TWO + 1, "1号机": ONE, "2号机": TWO}, 4, ["一期"]),
+        ({"1A": ONE, "1B": TWO, "1": ONE + TWO, "2": TWO + 50}, 2, ["1"]),
+        ({"North": ONE, "South": TWO, "Old works": ONE + TWO}, 4, ["Old works"]),
+        (
+            {"1": ONE, "2": TWO, "East": ONE + TWO, "3": 2 * ONE, "4": 3 * TWO}
+            | {"West": 2 * ONE + 3 * TWO, "Works": 3 * ONE + 4 * TWO},
+            4,
+            ["East", "West", "Works"],
+        ),
+        ({"1": ONE, "2": TWO, "3": ONE + TWO}, 4, []),
+        ({"North": ONE, "South": TWO, "East": ONE + TWO}, 1, []),
+        ({"North": ONE, "South": ONE, "East": 0 * ONE}, 4, []),
+        ({"1": ONE, "2": TWO, "Phase II": [2100, 2500, 2400, 2300]}, 4, []),
+    ],
+)
+def test_a_unit_that_is_the_sum_of_others(saved, coal, days, sums):
+    table = read_table(saved(by_unit(coal, days)))
+    assert set(table.text("Unit")) == coal.keys() - sums
+    assert table.numbers("Coal").sum() == sum(sum(coal[u][:days]) for u in coal.keys() - sums)
+    assert len(table.left_out) == days * len(sums)
+
+
+def test_a_filter_may_ask_for_the_sum(saved):
+    name = saved(by_unit({"1": ONE, "2": TWO, "Phase I": ONE + TWO}, 4))
+    table = read_table(name, {"filter": "Unit == 'phase i'"})
+    assert table.numbers("Coal").tolist() == (ONE + TWO).tolist()
+
+
+def test_each_plant_has_its_own_sums(saved):
+    rows = ["A,1,4", "A,2,5", "A,New,9", "B,1,4", "B,2,5", "B,New,7"]
+    table = read_table(saved("Plant,Unit,Coal (t),Year\n" + "".join(f"{r},2021\n" for r in rows)))
+    assert table.numbers("Coal").tolist() == [4, 5, 4, 5, 7]
 
 
 @pytest.mark.parametrize("last", [",2 mill trips in total,1100", "soon,,1100"])

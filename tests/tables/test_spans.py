@@ -199,3 +199,28 @@ def test_leading_zeros_do_not_make_another_unit():
 @pytest.mark.parametrize("name", ["Weeks", "Seconds", "Quarter", "Time (h)"])
 def test_a_column_named_for_a_unit_of_time(name):
     assert read_table(pd.DataFrame({name: [0, 2, 4], "x": 1.0})).spans().tolist() == [2] * 3
+
+
+def periods(name, counts, days=("2021-03-02",)):
+    return pd.DataFrame(
+        [(d, n, 10) for d in days for n in counts], columns=["Date", name, "x (MW)"]
+    )
+
+
+@pytest.mark.parametrize("counts", [range(1, 25), range(24), range(1, 13), range(25, 41)])
+def test_the_periods_of_part_of_a_day_need_their_length(counts):
+    frame, spec = periods("Settlement Period", counts), {"time": ["Date", "Settlement Period"]}
+    with pytest.raises(TableError, match='Set step = "30min"'):
+        read_table(frame, {} if len(counts) == 24 else spec)
+    table = read_table(frame, spec | {"step": "30min"})
+    assert table.amounts("x", "MWh").sum() == 5 * len(counts)
+    assert table.times()[0] == pd.Timestamp("2021-03-02") + HOUR / 2 * max(counts[0] - 1, 0)
+
+
+def test_periods_that_fill_their_days():
+    days = periods("Settlement Period", range(1, 25), ["2021-03-02", "2021-03-03"])
+    assert hours(read_table(days)) == [1] * 48
+    assert hours(read_table(periods("Period", range(1, 25)))) == [1] * 24
+    assert hours(read_table(periods("Settlement Period", range(1, 49)))) == [0.5] * 48
+    quarters = read_table(periods("Period", range(1, 49)), {"step": "15min"})
+    assert quarters.times().max() == pd.Timestamp("2021-03-02 11:45")
