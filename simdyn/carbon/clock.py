@@ -5,6 +5,7 @@ import pandas as pd
 
 from simdyn.errors import TableError
 from simdyn.tables import Table
+from simdyn.tables.spans import year_starts
 
 DAY = pd.Timedelta(days=1)
 ADDED_LIMIT = 2_000_000
@@ -28,9 +29,8 @@ def row_clock(table: Table, units: pd.Series | None) -> pd.DataFrame:
     if times.dtype.kind == "M" and (local := table.local_times()) is not None:
         start = local
     elif times.between(1900, 2200).all() and not (times % 1).any():
-        years = (times.to_numpy(int) - 1970).astype("datetime64[Y]")
-        start = clock["time"] = pd.Series(years.astype("datetime64[us]"), times.index)
-        spans = (years + 1).astype("datetime64[us]") - start
+        start = clock["time"] = pd.Series(year_starts(times.to_numpy()), times.index)
+        spans = year_starts(times.to_numpy() + 1) - start
     else:
         return clock
     # A plant's day may start with its morning shift, and have an hour more or less.

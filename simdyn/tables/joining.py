@@ -19,7 +19,7 @@ from simdyn.tables.repeats import check_repeats
 from simdyn.tables.sheet import name_key
 from simdyn.tables.source import Source, Stack
 from simdyn.tables.spans import ALIKE, DAY, Spans
-from simdyn.tables.spec import TableSpec, duration
+from simdyn.tables.spec import TableSpec
 from simdyn.tables.timeline import Timeline
 from simdyn.tables.units import compatible, convert
 
@@ -45,7 +45,7 @@ class Joined(Columns):
         logs = [part for part in logs if part.keys.keys() == keys.keys()]
         longest = [part for part in logs if ALIKE * part.step >= max(p.step for p in logs)]
         self.base = min(longest, key=lambda part: np.ptp(part.rows.lengths) > DAY / 86400)
-        step = duration(spec.step) if spec.step else None
+        step = spec.row_length
         size = step / pd.Timedelta(1, "us") if isinstance(step, pd.Timedelta) else step
         self.rows, self.step = joined_rows(logs, self.base, size), size or self.base.step
         if not len(self):

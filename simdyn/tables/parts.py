@@ -10,7 +10,7 @@ from simdyn.tables.columns import label_key
 from simdyn.tables.names import hints_at
 from simdyn.tables.numbers import Numbers, State
 from simdyn.tables.overlaps import Stretches, mean_within, overlaps
-from simdyn.tables.screen import Fault, Sensor, screen
+from simdyn.tables.screen import CODE_MARGIN, Fault, Sensor, screen
 from simdyn.tables.source import Stack
 from simdyn.tables.spans import ALIKE, DAY
 from simdyn.tables.units import compatible, convert, period_hours
@@ -20,7 +20,6 @@ COVERED = 0.8
 
 _SLIVER = 0.25  # Of a row: what jitter may leave uncovered when no reading is lost.
 _TAME = 2.5  # Widths of the usual range, within which the screen finds no spike.
-_CODE = 1.5  # Times the usual readings, within which it takes none for a code.
 _SAMPLED = DAY / 4  # Laboratories report once a shift at most. Anything faster is an instrument.
 
 
@@ -184,7 +183,7 @@ class Part:
         extremes = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
         low, middle, high = sample[[len(sample) // 20, len(sample) // 2, -1 - len(sample) // 20]]
         tame = (abs(extremes - middle) <= _TAME * (high - low)).all()
-        if tame and extremes[0] >= min(_CODE * low, 0) and extremes[1] <= _CODE * high:
+        if tame and extremes[0] >= min(CODE_MARGIN * low, 0) and extremes[1] <= CODE_MARGIN * high:
             return np.empty(0, int)
         # What is mostly off, as start-up oil is, may peak as it likes.
         sensor = Sensor("bounded" if self.sampled or not middle else "other")

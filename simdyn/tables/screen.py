@@ -33,7 +33,7 @@ __all__ = ["Fault", "Screen", "Sensor", "screen", "sensors_named"]
 
 Faults = NDArray[np.int8]
 
-_CODE_MARGIN = 1.5  # a code this near the other readings may be a reading
+CODE_MARGIN = 1.5  # a code this near the other readings may be a reading
 _LONE = 2  # rows; whatever lasts longer is a step
 _WILD = 100  # reaches, beyond which no other sensor can vouch for a reading
 _PLAY = 0.01  # of a range, within which a reading is at the end of it
@@ -145,8 +145,8 @@ class Screen:
         habits = self._habits
         faults = np.zeros_like(values, np.int8)
         faults[(values < habits["low"]) | (values > habits["high"])] = Fault.IMPOSSIBLE
-        beyond = values > _CODE_MARGIN * habits["most"]
-        beyond |= values < _CODE_MARGIN * np.fmin(habits["least"], 0)
+        beyond = values > CODE_MARGIN * habits["most"]
+        beyond |= values < CODE_MARGIN * np.fmin(habits["least"], 0)
         beyond[beyond] = is_code(values[beyond])
         faults[beyond | (np.abs(values) >= OVERFLOW)] = Fault.SENTINEL
         return faults

@@ -13,7 +13,6 @@ from simdyn.tables.counters import Counters
 from simdyn.tables.expressions import Expression
 from simdyn.tables.names import Kind, hints_at, is_named, kind_of_column
 from simdyn.tables.numbers import Numbers, State
-from simdyn.tables.spec import duration
 from simdyn.tables.stamps import find_time, read_stamps, stated_lengths, stepped_stamps
 from simdyn.tables.timeline import Timeline
 from simdyn.tables.units import compatible, convert
@@ -153,8 +152,7 @@ class Stack(Source):
         if self.stamps is None:
             return None
         clock = self.clock or find_clock([self.stamps] if self.time_columns else [], self.spec.zone)
-        step = duration(self.spec.step) if self.spec.step else None
-        timeline = Timeline.settle(self.stamps, series, clock, step)
+        timeline = Timeline.settle(self.stamps, series, clock, self.spec.row_length)
         lengths = stated_lengths(self.columns, self.time_columns, self.stamps)
         return timeline if lengths is None else timeline.lasting(lengths)
 

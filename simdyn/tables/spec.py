@@ -123,6 +123,11 @@ class TableSpec(Section):
         return {**keys, "group": run}
 
     @property
+    def row_length(self) -> pd.Timedelta | float | None:
+        """The `step` as a length of time, or as a number for model time."""
+        return None if self.step is None else duration(self.step)
+
+    @property
     def holding(self) -> pd.Timedelta:
         """The longest that an analysis holds. A bare number is days."""
         length = duration(self.hold or HOLD_DAYS)

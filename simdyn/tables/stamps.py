@@ -22,7 +22,6 @@ from simdyn.tables.dates import (
 )
 from simdyn.tables.names import TIME_PARTS, is_named
 from simdyn.tables.numbers import State
-from simdyn.tables.spec import duration
 from simdyn.tables.units import is_unit
 
 DEFAULT_START = "2000-01-01"
@@ -119,7 +118,7 @@ def _by_wall_clock(days: np.ndarray, hours: np.ndarray) -> np.ndarray:
 
 def _period_seconds(columns: Stacked, name: str, most: float, days: np.ndarray) -> float | None:
     """Return the scenario's length of a day's periods. Without it, their count must show a day."""
-    step = duration(columns.spec.step) if columns.spec.step else None
+    step = columns.spec.row_length
     if isinstance(step, pd.Timedelta) and most * step.total_seconds() <= 86400:
         return step.total_seconds()
     # Markets settle half hours or less, unless a count of hours starts again the next day.
@@ -240,9 +239,9 @@ def stated_lengths(columns: Stacked, names: list[str], stamps: Stamps) -> np.nda
 def stepped_stamps(columns: Stacked, units: np.ndarray) -> Stamps | None:
     """Return the times of rows that follow the start a step apart, if there is a step."""
     spec = columns.spec
-    if spec.step is None:
+    if (step := spec.row_length) is None:
         return None
-    step, counts = duration(spec.step), pd.Series(units).groupby(units).cumcount().to_numpy()
+    counts = pd.Series(units).groupby(units).cumcount().to_numpy()
     if spec.start is not None and isinstance(step, float) != isinstance(spec.start, float):
         raise TableError(
             f"{columns.source}: start and step under [data] must both be numbers, or a date and "

@@ -15,7 +15,7 @@ from simdyn.tables.numbers import filled, lettered, matches, mostly_numbers
 from simdyn.tables.sheet import Sheet
 from simdyn.tables.spec import TableSpec
 from simdyn.tables.stamps import find_time
-from simdyn.tables.unit_totals import summing_units
+from simdyn.tables.unit_totals import ROUNDING, summing_units
 from simdyn.tables.units import measure
 
 _TOTAL = r"\b(?:(?:sub-?)?totals?|sum|summe|gesamt)\b|[合总小累共] *计"
@@ -27,7 +27,6 @@ _LABEL = rf"(?i)^(?:{_WHOSE})?(?:{_TOTAL})[:：]?$"
 _WHOLE = r"^(?:all|all units|both|combined|plant|site|station|全厂|\w+ ?[+&] ?\w+)$"
 _WORD = f"(?i){_TOTAL}|{_STATISTIC}"
 _LABEL_COLUMNS = 3
-_ROUNDING = 1e-3
 _TERMS = 3  # Fewer rows than this add up to the next by chance.
 
 ADDS_UP, LABELLED = "it adds up other rows", "it is labelled a summary and has no time of its own"
@@ -87,7 +86,7 @@ class _Rows:
                     np.bincount(way, each)[way[suspects]] for each in (parts, parts != 0)
                 )
                 found[suspects] |= (counts >= terms) & np.isclose(
-                    sums, values[suspects], _ROUNDING, 0
+                    sums, values[suspects], ROUNDING, 0
                 )
         return found
 
@@ -150,7 +149,7 @@ def _towers(values: np.ndarray) -> bool:
     """Return whether the last amount is the sum of the others, as no step or ramp would make it."""
     others, last = np.nan_to_num(values[:-1]), values[-1]
     apart = last > 2 * others.max() and np.ptp(others[others != 0] if others.any() else 0) > 0
-    return bool(apart) and math.isclose(last, others.sum(), rel_tol=_ROUNDING / 10)
+    return bool(apart) and math.isclose(last, others.sum(), rel_tol=ROUNDING / 10)
 
 
 def _without_times(rows: _Rows, leading: list[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -176,7 +175,7 @@ def _bare_sums(values: np.ndarray) -> list[int]:
     block, terms, whole, mean = 0.0, 0, 0.0, np.nan
     for row, value in enumerate(np.nan_to_num(values).tolist()):
         sums = [block] if terms >= _TERMS else [whole, mean] if found and not terms else []
-        if value and any(math.isclose(value, each, rel_tol=_ROUNDING / 10) for each in sums):
+        if value and any(math.isclose(value, each, rel_tol=ROUNDING / 10) for each in sums):
             found.append(row)
             block, terms, mean = 0.0, 0, block / terms if terms else mean
         else:

@@ -16,7 +16,7 @@ from simdyn.tables.quantities import Flows
 from simdyn.tables.repeats import check_repeats
 from simdyn.tables.sheet import name_key
 from simdyn.tables.source import Source
-from simdyn.tables.spec import TableSpec, duration
+from simdyn.tables.spec import TableSpec
 from simdyn.tables.units import convert, split_header
 
 
@@ -326,7 +326,7 @@ class Table:
     def step(self) -> pd.Timedelta | float | None:
         """Return the scenario's step, or else the commonest gap between times."""
         if self.spec.step is not None:
-            return duration(self.spec.step)
+            return self.spec.row_length
         timeline = self._source.timeline
         if timeline is None or len(times := np.unique(timeline.times[self._rows])) < 2:
             return None

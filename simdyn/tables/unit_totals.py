@@ -9,7 +9,9 @@ from simdyn.tables.columns import Stacked
 from simdyn.tables.names import hints_at
 from simdyn.tables.spec import TableSpec
 
-_ROUNDING = 1e-3
+ROUNDING = 1e-3
+"""The share by which a written total may differ from the sum of its rounded terms."""
+
 _SUMS = 3  # Units with names, not numbers, may add up to fewer sums by chance.
 _SAMPLE = 100  # Times that are compared.
 _MOST_UNITS = 50  # Of one plant.
@@ -52,8 +54,8 @@ def _telling_flow(columns: Stacked) -> np.ndarray | None:
 def _sums(grid: np.ndarray, shapes: np.ndarray) -> list[int]:
     """Return the columns that are sums of others. A sum of sums shows once those are taken out."""
     left = list(range(len(shapes)))
-    while total := [u for u in left if _is_sum(grid, shapes, u, [o for o in left if o != u])]:
-        left.remove(total[0])
+    while totals := [u for u in left if _is_sum(grid, shapes, u, [o for o in left if o != u])]:
+        left.remove(totals[0])
     return [unit for unit in range(len(shapes)) if unit not in left]
 
 
@@ -62,7 +64,7 @@ def _is_sum(grid: np.ndarray, shapes: np.ndarray, unit: int, others: list[int]) 
     times = np.flatnonzero(grid[:, unit])
     grid = grid[times[:: len(times) // _SAMPLE + 1]]
     for first in range(len(others) - 1):
-        agree = np.isclose(grid[:, others[first:]].cumsum(axis=1), grid[:, [unit]], _ROUNDING, 0)
+        agree = np.isclose(grid[:, others[first:]].cumsum(axis=1), grid[:, [unit]], ROUNDING, 0)
         for last in np.flatnonzero(3 * agree.sum(axis=0) > 2 * len(grid)):
             terms = others[first : first + last + 1]
             several = agree[:, last] & (np.count_nonzero(grid[:, terms], axis=1) > 1)
