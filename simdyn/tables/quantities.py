@@ -61,18 +61,18 @@ class Flows:
         if (period := period_hours(own) or 0) >= 24:
             # Tonnes a month are the month's tonnes, however long it is.
             hours = hours.mask(hours.between(period / _CALENDAR, period * _CALENDAR), period)
-        amounts = self._over_span(column, rates, own) * hours
+        amounts = self.over_span(column, rates, own) * hours
         return amounts.rename(f"{split_header(column)[0]} ({unit})")
 
     def rates(self, column: str, own: str, unit: str) -> pd.Series:
         """Return a column that is written in `own` as the mean rate over each row's span."""
         if not compatible(f"{own}/h", unit):
             rates = self.table.numbers(column, unit, written=own)
-            return self._over_span(column, rates, own) if measure(unit) == "rate" else rates
+            return self.over_span(column, rates, own) if measure(unit) == "rate" else rates
         hourly = self.counting.numbers(column) / row_hours(self.table, column)
         return convert(hourly, f"{own}/h", unit).rename(f"{split_header(column)[0]} ({unit})")
 
-    def _over_span(self, column: str, rates: pd.Series, own: str) -> pd.Series:
+    def over_span(self, column: str, rates: pd.Series, own: str) -> pd.Series:
         """Return rates, written in the unit `own`, as means over the whole of their rows."""
         runs = self.source.runs_with(column) if self.source.operating_column else False
         if runs is False:

@@ -319,9 +319,15 @@ class Table:
         """Return how many rows follow one another from each row's time, as a day's shifts do."""
         return pd.Series(self._source.together[self._rows], self.index, name="together")
 
-    def operating(self) -> pd.Series:
-        """Return the share of each row's span in which the unit ran: 1 unless a column says."""
-        return self._flows.operating().rename("operating")
+    def operating(self, rate: str | None = None) -> pd.Series:
+        """Return the share of each row's span in which the unit ran: 1 unless a column says.
+
+        If the table has the column `rate`, it is the share for which that rate counts.
+        """
+        if not (column := rate and self.find(rate)):
+            return self._flows.operating().rename("operating")
+        always = pd.Series(1.0, self.index, name="operating")
+        return self._flows.over_span(column, always, self.unit(column) or "").rename("operating")
 
     def step(self) -> pd.Timedelta | float | None:
         """Return the scenario's step, or else the commonest gap between times."""

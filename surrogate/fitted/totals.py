@@ -192,4 +192,4 @@ def _weights(fitted: "Surrogate", new: NewRows) -> pd.Series:
     hours = row_hours(new.table, fitted.target)
     if _has_no_length(new) and fitted.signature.time_kind == "dates":
         hours[:] = fitted.signature.step / _HOUR
-    return weights * hours * new.table.operating() * convert(1.0, unit, f"{amount}/h")
+    return weights * hours * new.table.operating(fitted.target) * convert(1.0, unit, f"{amount}/h")

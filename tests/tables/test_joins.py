@@ -286,6 +286,8 @@ def test_another_systems_operating_time_is_asked_about_where_it_matters(file):
         read_table(files).amounts("Coal", "t")
     assert read_table(files, {"while_running": True}).amounts("Coal", "t").sum() == 100
     assert read_table(files, {"while_running": False}).amounts("Coal", "t").sum() == 120
+    for running, shares in (True, [0, 0.5, 1]), (False, [1, 1, 1]):
+        assert read_table(files, {"while_running": running}).operating("Coal").tolist() == shares
     whole = file("whole", "h", {"Operating Time": [0, 1, 1], "CO2 (t)": 1})
     assert read_table([whole, dcs]).amounts("Coal", "t").sum() == 120
 
