@@ -38,10 +38,15 @@ def find_segments(
     return np.cumsum(~(same_group & steps.between(0, limit).to_numpy(dtype=bool))) - 1
 
 
-def window_rows(rows: int, length: int, segments: ArrayLike | None = None) -> NDArray[np.intp]:
-    """Return each row's window as positions, oldest first, padded with its segment's first row."""
+def window_rows(
+    rows: int, length: int, segments: ArrayLike | None = None, stride: int = 1
+) -> NDArray[np.intp]:
+    """Return each row's window as positions, oldest first, padded with its segment's first row.
+
+    A window has `length` rows that are `stride` apart.
+    """
     if length < 1:
         raise SimdynError(f"A window has one row or more, not {length}.")
     numbers = segment_numbers(rows, segments)
     first = np.searchsorted(numbers, numbers)
-    return np.maximum(np.arange(rows)[:, None] + np.arange(1 - length, 1), first[:, None])
+    return np.maximum(np.arange(rows)[:, None] + stride * np.arange(1 - length, 1), first[:, None])

@@ -57,8 +57,9 @@ class Fusion:
 
     @property
     def window(self) -> int:
-        """How many rows, itself included, a row's prediction looks at."""
-        return int(getattr(self.learner, "window", 1)) + REACH * max(self.spans, default=0)
+        """How many rows, itself included, a row's prediction reaches over."""
+        window, stride = (getattr(self.learner, name, 1) for name in ("window", "stride"))
+        return 1 + int((window - 1) * stride) + REACH * max(self.spans, default=0)
 
     def examples(self, inputs: Inputs, y: NDArray, weight: NDArray, simulate: Simulate) -> Examples:
         """Return what the learner is taught. The measured rows come last."""

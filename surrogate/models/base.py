@@ -62,6 +62,8 @@ class Learner(RegressorMixin, BaseEstimator):
     level_: float
     window = 1
     """How many rows, itself included, a row's prediction looks at."""
+    stride = 1
+    """How far apart those rows are."""
 
     def fit(
         self,

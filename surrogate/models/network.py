@@ -94,6 +94,9 @@ class Network(Learner):
         network.add_module("head", head)
         return network
 
+    def _windows(self, segments: NDArray) -> NDArray:
+        return window_rows(len(segments), self.window, segments, self.stride)
+
     def _learn(self, rows: Examples) -> None:
         self.size_ = rows.size_of_y()
         self._train(*self._held_out(rows, bool(self.patience)), None)
@@ -137,7 +140,7 @@ class Network(Learner):
                 torch.tensor(part, dtype=torch.float32, device=device)
                 for part in (rows.x, rows.y[used] / self.size_, rows.weight[used])
             )
-            windows = torch.tensor(window_rows(len(x), self.window, rows.segments), device=device)
+            windows = torch.tensor(self._windows(rows.segments), device=device)
             network = self._network().to(device)
             if start is None:
                 self._initialise(network, x[used])
@@ -176,5 +179,5 @@ class Network(Learner):
         # In float64, so that a row's prediction does not depend on which rows come with it.
         with training.session("cpu", 0, small=len(x) < 10_000):
             network = training.with_weights(self._network(), self.weights_).double().eval()
-            windows = torch.tensor(window_rows(len(x), self.window, segments))
+            windows = torch.tensor(self._windows(segments))
             return self.size_ * training.outputs(network, torch.tensor(x), windows)

@@ -15,15 +15,23 @@ if TYPE_CHECKING:
 
 @dataclass(repr=False, eq=False)
 class Recurrent(Network):
-    """Layers of `widths` that read a row's last `window` rows. `Network` explains the rest."""
+    """Layers of `widths` that read a row's last `window` rows, or rows that are `stride` apart.
+
+    `Network` explains the rest.
+    """
 
     widths: tuple[int, ...] = (32,)
     window: int = 6
+    stride: int = 1
 
     def space_with_window(self) -> Space:
         """Return the settings to search for a system with memory. Narrow layers pay for windows."""
-        widths = (Integer(8, 48, log=True),) * len(self.widths)
-        return {**self.search_space(), "widths": widths, "window": Integer(2, 24, log=True)}
+        return {
+            **self.search_space(),
+            "widths": (Integer(8, 48, log=True),) * len(self.widths),
+            "window": Integer(4, 24, log=True),
+            "stride": Integer(1, 2 * self.stride + 1, log=True),
+        }
 
     def _cell(self, inputs: int, width: int) -> Any:
         raise NotImplementedError

@@ -56,6 +56,7 @@ _RULES: dict[str, Rule] = {
     "random_state": _optional(_whole(0, 2**32 - 1)),
     "rate": _POSITIVE,
     "spread": _POSITIVE,
+    "stride": _whole(1, 1000),
     "subsample": _number(lambda v: 0 < v <= 1, "a number above 0, up to 1"),
     "trees": _whole(1, 10**5),
     "variant": _one_of("default", "paper"),
