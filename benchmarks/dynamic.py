@@ -23,9 +23,8 @@ from peers import ask, python_of
 
 import simdyn
 import surrogate
-from simdyn.progress import silent
 from surrogate.fitted import Trainer
-from surrogate.simulators.descent import Misfit
+from surrogate.simulators.descent import Trajectory
 from surrogate.simulators.inside import InsideTrainer
 
 HERE = Path(__file__).parent
@@ -79,28 +78,28 @@ def beside_jax():
     trainer = Trainer(days, keys)
     bench = trainer.bench(trainer.scenario)
     wirings, start = bench.wirings, bench.training(bench.cohorts[0]).adjustment
-    del wirings.networks[0], wirings.corrected[0]  # JAX is at its best with one dense layer
+    wiring = wirings.plain[-1]  # JAX is at its best with one dense layer
     inside, calls = InsideTrainer(wirings, bench.rows, start, "rmse", 0), []
 
     def recorded(name):
-        def method(misfit, x, own=getattr(Misfit, name)):  # noqa: B008
+        def method(run, x, own=getattr(Trajectory, name)):  # noqa: B008
             started = time.process_time()
-            result = own(misfit, x)
+            result = own(run, x)
             calls.append((name, x.tolist(), time.process_time() - started, (result**2).sum()))
             return result
 
-        return patch.object(Misfit, name, method)
+        return patch.object(Trajectory, name, method)
 
     seconds = []
     for _ in "cold", "warm":
         calls.clear()
-        with recorded("errors"), recorded("slopes"):
+        with recorded("values"), recorded("slopes"):
             started = time.process_time()
-            inside.ensemble(1, silent)
+            inside.trained(wiring, 0)
             seconds.append(time.process_time() - started)
-    (layer,) = wirings.networks[0].layers
+    (layer,) = wiring.networks.layers
     job = {"calls": [call[:2] for call in calls], "constants": constants, **layer._asdict()}
-    job["rows"] = days[[*drivers, "flow"]].to_dict("list")
+    job["rows"] = days[drivers].to_dict("list")
     with TemporaryDirectory() as folder:
         (file := Path(folder, "job.json")).write_text(json.dumps(job))
         jax = ask(python_of("jax", ["jax==0.10.2"]), HERE / "simulators/jax_river.py", file)

@@ -1,6 +1,6 @@
 """The one rule that picks or blends candidates, by their errors on rows that were held out."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,6 +11,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 _BLOCKS = 12
 _LEAST_GAIN = 0.02
+_LEAST_WEIGHT = 0.1  # of the best one's, in a blend
 
 
 class Contender(NamedTuple):
@@ -33,42 +34,34 @@ def losses(measured: NDArray, predicted: NDArray, metric: Metric) -> NDArray:
 def choose(contenders: Mapping[Key, Contender], searched: NDArray | None = None) -> Key:
     """Return the simplest candidate that the rows cannot tell from the best.
 
-    The `searched` rows tuned some candidates, and flatter them. So the untuned ones are compared on
-    all rows, and their winner then meets the tuned ones on the other rows alone. A blend adds no
-    freedom to its parts, so it need only beat that pick by the margin.
+    The `searched` rows tuned some candidates. A blend adds no freedom to its parts, so it also
+    wins if it beats that pick by more than chance.
     """
-    single = {key: each for key, each in contenders.items() if not each.is_blend} or contenders
-    untuned = {key: each for key, each in single.items() if not each.is_tuned}
-    finalists = [_simplest_good(untuned, slice(None))] if untuned else []
-    finalists += [key for key in single if key not in untuned]
-    pick = _simplest_good(
-        {key: single[key] for key in finalists}, fair_rows(single.values(), searched)
-    )
+    pick = _in_two_rounds(_simplest_good, contenders, searched)
     for key, blend in contenders.items():
         rows = fair_rows([blend, contenders[pick]], searched)
         own = blend.losses[rows]
-        if blend.is_blend and own.mean() + _margin(own) < contenders[pick].losses[rows].mean():
+        needed = own.mean() * (1 + _chance_gain(len(own)))
+        if blend.is_blend and needed < contenders[pick].losses[rows].mean():
             pick = key
     return pick
 
 
-def blended(predictions: Mapping[Key, NDArray], measured: NDArray, metric: Metric) -> list[Key]:
-    """Return the candidates to average: all, less each whose going gains more than the margin.
+def leader(contenders: Mapping[Key, Contender], searched: NDArray | None = None) -> Key:
+    """Return the candidate with the least loss."""
+    return _in_two_rounds(_least_loss, contenders, searched)
 
-    Methods of unlike kinds err in unlike ways, so one stays unless the rows speak against it.
+
+def shares(squares: Mapping[Key, float]) -> dict[Key, float]:
+    """Return each candidate's share of a blend, the largest first, without the slight ones.
+
+    A share goes inversely with the candidate's squared error (Bates and Granger 1969). Fitting the
+    shares together would follow the luck of the held-out rows, and flatter the blend on them.
     """
-
-    def of_mean(keys: list[Key]) -> NDArray:
-        return losses(measured, np.mean([predictions[key] for key in keys], axis=0), metric)
-
-    kept = list(predictions)
-    while len(kept) > 1:
-        fewer = ([key for key in kept if key != gone] for gone in kept)
-        best = min(fewer, key=lambda keys: of_mean(keys).mean())
-        if of_mean(best).mean() + _margin(of_mean(best)) >= of_mean(kept).mean():
-            break
-        kept = best
-    return kept
+    ranked = sorted(squares, key=squares.__getitem__)
+    weights = {key: squares[ranked[0]] / squares[key] if squares[key] else 1.0 for key in ranked}
+    kept = {key: weight for key, weight in weights.items() if weight >= _LEAST_WEIGHT}
+    return {key: float(weight / sum(kept.values())) for key, weight in kept.items()}
 
 
 def fair_rows(contenders: Iterable[Contender], searched: NDArray | None) -> NDArray | slice:
@@ -77,12 +70,30 @@ def fair_rows(contenders: Iterable[Contender], searched: NDArray | None) -> NDAr
     return ~searched if is_flattered else slice(None)  # type: ignore[operator]
 
 
-def _margin(best: NDArray) -> float:
-    """Return 2% of the best's loss, or 5/n + 150/n² of it with n rows.
+def _in_two_rounds(
+    rule: Callable[[Mapping[Key, Contender], NDArray | slice], Key],
+    contenders: Mapping[Key, Contender],
+    searched: NDArray | None,
+) -> Key:
+    """Compare the untuned on all rows, then their winner with the tuned on fair rows."""
+    untuned = {key: each for key, each in contenders.items() if not each.is_tuned}
+    finalists = [rule(untuned, slice(None))] if untuned else []
+    finalists += [key for key in contenders if key not in untuned]
+    return rule(
+        {key: contenders[key] for key in finalists}, fair_rows(contenders.values(), searched)
+    )
+
+
+def _least_loss(contenders: Mapping[Key, Contender], rows: NDArray | slice) -> Key:
+    return min(contenders, key=lambda key: contenders[key].losses[rows].mean())
+
+
+def _chance_gain(rows: int) -> float:
+    """Return the share of a loss that a candidate may gain by chance on so many rows.
 
     A few neighbouring days lie on some line by chance, so 4 rows ask for an error 12 times smaller.
     """
-    return float(best.mean() * max(_LEAST_GAIN, 5 / len(best) + 150 / len(best) ** 2))
+    return 5 / rows + 150 / rows**2
 
 
 def _simplest_good(contenders: Mapping[Key, Contender], rows: NDArray | slice) -> Key:
@@ -92,7 +103,7 @@ def _simplest_good(contenders: Mapping[Key, Contender], rows: NDArray | slice) -
     """
     judged = {key: each.losses[rows] for key, each in contenders.items()}
     best = min(judged.values(), key=np.mean)
-    margin = _margin(best)
+    margin = best.mean() * max(_LEAST_GAIN, _chance_gain(len(best)))
 
     def is_good(own: NDArray) -> bool:
         blocks = np.array_split(own - best, min(_BLOCKS, len(best)))

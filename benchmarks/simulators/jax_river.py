@@ -1,6 +1,6 @@
 """The river with a network in its flows, in JAX's own environment. Usage: jax_river.py JOB.json
 
-It times the errors and the slopes that the job asks for, and gives each result's sum of squares.
+It times the values and the slopes that the job asks for, and gives each result's sum of squares.
 """
 
 import json
@@ -17,8 +17,8 @@ JOB = json.loads(Path(sys.argv[1]).read_text())
 ROWS = {name: jnp.array(values) for name, values in JOB["rows"].items()}
 
 
-def errors(x):
-    count, units, arguments = len(JOB["constants"]), JOB["units"], JOB["arguments"]
+def flows(x):
+    count, units, arguments = len(JOB["constants"]), JOB["units"], JOB["reads"]
     own = dict(zip(JOB["constants"], x[:count], strict=True))
     hidden, output = jnp.split(x[count:], [units * (len(arguments) + 1)])
     hidden, output = hidden.reshape(units, -1), output.reshape(-1, units + 1)
@@ -49,10 +49,10 @@ def errors(x):
         return (snow + fall - melt, soil + day["rain"] - fall + melt - lost - flow), flow
 
     start = jnp.float64(0), jnp.maximum(capacity - 3 / own["recession"], 0.3 * capacity)
-    return jax.lax.scan(step, start, given)[1] - ROWS["flow"]
+    return jax.lax.scan(step, start, given)[1]
 
 
-functions = {"errors": jax.jit(jax.vmap(errors)), "slopes": jax.jit(jax.jacfwd(errors))}
+functions = {"values": jax.jit(jax.vmap(flows)), "slopes": jax.jit(jax.jacfwd(flows))}
 answer = {}
 for name in "with compiling", "once compiled":
     started = time.process_time()

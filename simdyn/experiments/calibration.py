@@ -234,7 +234,7 @@ def fit_constants(
         replay,
         Likelihood(measured.to_numpy().T, scenario.loss),
         {factor.name: (factor.base, factor.low, factor.high) for factor in factors},
-        _pull(setup, factors, scenario.prior),
+        pull_of(setup, factors, scenario.prior),
     )
     if scenario.search == "global":
         point = search(problem, scenario.seed, progress)
@@ -289,7 +289,8 @@ def _columns(
     return drivers, measured
 
 
-def _pull(setup: Setup, factors: list[Factor], prior: float | dict[str, float] | None) -> Floats:
+def pull_of(setup: Setup, factors: list[Factor], prior: float | dict[str, float] | None) -> Floats:
+    """Return each constant's range over its prior deviation, which is 0 without a prior."""
     if not isinstance(prior, dict):
         return np.full(len(factors), 1 / prior if prior else 0.0)
     spreads = {label: sd for name, sd in prior.items() for label in setup.model.names(name)}

@@ -1,8 +1,8 @@
 """The groups that are learned together, and the blocks of rows that validate them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from surrogate.splits import forward_folds
 
 FEWEST_ROWS = 7
 _FEWEST_RUNS_TO_HOLD_OUT = 4
+_START_SHARE = 0.05
 SHARED = ""
 """The name of the cohort for rows without a group, and for groups with too few rows."""
 
@@ -43,6 +44,13 @@ class Cohort:
         """The last fold; or the later half of an only one, so that rows are left to judge."""
         known, held = self.folds[-1]
         return Fold(known, held if len(self.folds) > 1 else held[(len(held) + 1) // 2 :])
+
+    def showing_starts(self) -> Self:
+        """Return the cohort with the first readings of every run known, to set its stocks by."""
+        by_run = pd.Series(self.rows.measured).groupby(self.rows.groups)
+        shown = (by_run.cumsum() <= (_START_SHARE * by_run.transform("sum")).round()).to_numpy()
+        folds = [Fold(known | shown, held[~shown[held]]) for known, held in self.folds]
+        return replace(self, folds=[fold for fold in folds if len(fold.held)])
 
 
 def cohorts_of(

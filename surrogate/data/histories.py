@@ -3,11 +3,16 @@
 import numpy as np
 from numpy.typing import NDArray
 
-SPANS = (3, 10, 30, 100)
-"""In rows: the age at which a row's weight has fallen to about a third."""
+_SPANS, _LONG_SPAN = (3, 10, 30, 100), 300
+_ROWS_FOR_THE_LONG_SPAN = 100 * _LONG_SPAN
 
 REACH = 4
 """In spans: older rows would weigh under 2%. Leaving them out bounds what a live sensor keeps."""
+
+
+def spans_for(rows: int) -> tuple[int, ...]:
+    """Return the spans that so many rows can teach: ages, in rows, that weigh about a third."""
+    return (*_SPANS, _LONG_SPAN) if rows >= _ROWS_FOR_THE_LONG_SPAN else _SPANS
 
 
 def fading_means(values: NDArray, runs: NDArray, span: int) -> NDArray:

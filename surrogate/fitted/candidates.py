@@ -1,6 +1,6 @@
 """The candidates for a surrogate, and which of them a scenario calls for."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from simdyn.errors import ScenarioError
@@ -26,7 +26,8 @@ _WITHOUT_LEARNER = {"simulator": "Simulator", "inside": "Networks inside the mod
 class Candidate(NamedTuple):
     """A learner by name ("" for none), a fusion and its variant, and the search that tuned it.
 
-    The learner may see the inputs' `history` over these spans. A blend is the mean of its `parts`.
+    The learner may see the inputs' `history` over these spans. A blend has `parts`, and their
+    shares as its variant.
     """
 
     model: str
@@ -37,17 +38,18 @@ class Candidate(NamedTuple):
     parts: tuple["Candidate", ...] = ()
 
     @classmethod
-    def blend(cls, parts: Sequence["Candidate"]) -> "Candidate":
-        """Return the mean of some candidates. It counts as tuned if any of them is."""
-        model = next(part.model for part in parts if part.model)
-        tuned_by = max(part.tuned_by for part in parts)
-        return cls(model, BLEND, tuned_by=tuned_by, parts=tuple(parts))
+    def blend(cls, shares: Mapping["Candidate", float]) -> "Candidate":
+        """Return some candidates with their shares. It counts as tuned if any of them is."""
+        model = next((part.model for part in shares if part.model), "")
+        tuned_by = max(part.tuned_by for part in shares)
+        return cls(model, BLEND, tuple(shares.values()), tuned_by, parts=tuple(shares))
 
     @property
     def label(self) -> str:
         """A name for tables, such as "SSA-LSTM, residual"."""
         if self.parts:
-            return "Mean of " + " + ".join(part.label for part in self.parts)
+            pairs = zip(self.variant, self.parts, strict=True)
+            return "Blend of " + " + ".join(f"{share:.0%} {part.label}" for share, part in pairs)
         if not self.model:
             return _WITHOUT_LEARNER[self.fusion]
         label = _NAMES.get(self.model, self.model)
@@ -66,9 +68,9 @@ class Candidate(NamedTuple):
 
     @property
     def complexity(self) -> tuple[int, int, int]:
-        """A key that sorts the simpler first."""
-        rank = {"": 0, MEAN: 0, "linear": 1}.get(self.model, 3 if self.tuned_by else 2)
-        rank = {"inside": 2, BLEND: 4}.get(self.fusion, rank)
+        """A key that sorts the simpler first. A blend is steadier than a single curve."""
+        rank = {"": 0, MEAN: 0, "linear": 1}.get(self.model, 4 if self.tuned_by else 3)
+        rank = {BLEND: 2, "inside": 3}.get(self.fusion, rank)
         return rank, len(self.history), [*FUSIONS, BLEND].index(self.fusion)
 
 

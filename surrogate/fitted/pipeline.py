@@ -15,20 +15,20 @@ from surrogate.fusion import Fusion, Inputs
 from surrogate.scenario import FitScenario
 from surrogate.select.selector import Selector
 from surrogate.simulators import Adjustment, ModelSimulator, Simulator
-from surrogate.simulators.inside import Corrected
+from surrogate.simulators.inside import Corrected, middle
 
-Run = Callable[[int, ModelSimulator, dict[str, float], Observations, list[str]], pd.DataFrame]
+Run = Callable[[int, ModelSimulator, Adjustment, Observations, list[str]], pd.DataFrame]
 """Returns some variables of a pipeline's model: number 0 is the plain one, then the corrected."""
 
 
 def _from_the_start(
     number: int,
     simulator: ModelSimulator,
-    constants: dict[str, float],
+    adjustment: Adjustment,
     rows: Observations,
     labels: list[str],
 ) -> pd.DataFrame:
-    return simulator.variables(constants, rows, labels)
+    return simulator.variables(adjustment, rows, labels)
 
 
 @dataclass
@@ -73,15 +73,15 @@ class Pipeline:
         if not isinstance(simulator, ModelSimulator):
             return inputs._replace(simulated=simulator.predict(self.adjustment, rows))
         labels = list(dict.fromkeys([simulator.output, *simulator.stocks]))
-        plain = run(0, simulator, self.adjustment.constants, rows, labels)
+        plain = run(0, simulator, self.adjustment, rows, labels)
         inside = [
-            own.output_of(found, run(number, own, found.constants, rows, [own.output]))
+            own.output_of(found, run(number, own, found, rows, [own.output]))
             for number, (own, found) in enumerate(self.corrected, 1)
         ]
         return inputs._replace(
             simulated=simulator.output_of(self.adjustment, plain),
             stocks=plain[simulator.stocks] if simulator.has_memory else None,
-            inside=np.mean(inside, axis=0) if inside else None,
+            inside=middle(inside) if inside else None,
         )
 
     def predict(self, rows: Observations, inputs: Inputs) -> NDArray:

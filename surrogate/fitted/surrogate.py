@@ -156,6 +156,11 @@ class Surrogate:
         found = self._model_of(group).pipeline.adjustment
         return self.simulator.section.set | found.constants if self.simulator and found else {}
 
+    def starts(self) -> pd.DataFrame:
+        """Return a row for each of several runs, with the stocks from which it began."""
+        found = self._model_of(None).pipeline.adjustment
+        return pd.DataFrame.from_dict(found.starts if found else {}, "index").rename_axis("run")
+
     def predict(self, data: Any, labelled: bool = False) -> pd.DataFrame:
         """Return a row for each row of a DataFrame or file, in its order.
 
@@ -292,16 +297,14 @@ class Surrogate:
         new, frames = self.read(data), [pd.DataFrame()]
         names = [outputs] if isinstance(outputs, str) else outputs
         for own, memory, rows, _ in self.stretches(new):
-            assert own.pipeline.adjustment
-            filled, constants = (
-                own.pipeline.prepared(memory.before(rows))[0],
-                own.pipeline.adjustment.constants,
-            )
+            adjustment = own.pipeline.adjustment
+            assert adjustment
+            filled = own.pipeline.prepared(memory.before(rows))[0]
             labels = [label for name in names for label in simulator.model.names(name)]
             if simulator.has_memory:
-                values = memory.resumed(filled)(0, simulator, constants, filled, labels)
+                values = memory.resumed(filled)(0, simulator, adjustment, filled, labels)
             else:
-                values = simulator.variables(constants, filled, labels)
+                values = simulator.variables(adjustment, filled, labels)
             frames.append(values[-len(rows) :])
         return _in_input_order(pd.concat(frames).reindex(new.reasons.index), data)
 
@@ -387,7 +390,7 @@ class Surrogate:
         if self.target in self.signature.amounts:
             return scales * new.rows.lengths
         if self.target in self.signature.spread:
-            return scales / new.table.operating().replace(0, 1).loc[scales.index]
+            return scales / new.table.operating(self.target).replace(0, 1).loc[scales.index]
         return scales
 
     def _model_of(self, group: str | None) -> GroupModel:

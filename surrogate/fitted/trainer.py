@@ -18,6 +18,7 @@ from surrogate.data.observations import Observations
 from surrogate.fitted.contest import Contest
 from surrogate.fitted.group_model import GroupModel
 from surrogate.fitted.notes import data_notes
+from surrogate.fitted.scoreboard import Scoreboard
 from surrogate.fitted.signature import Signature
 from surrogate.fitted.surrogate import Surrogate
 from surrogate.fitted.training import Training, Workbench
@@ -79,12 +80,12 @@ class Trainer:
             *data_notes(bench.signature, bench.rows),
             *self._level_notes(trainings),
         ]
-        contest = Contest(bench, scenario, objects, self._progress, self._journal)
-        winner = contest.winner()
+        board = Scoreboard(bench, scenario, objects, self._progress, self._journal)
+        winner = Contest(board).winner()
         started = perf_counter()
-        pipelines = [contest.fit(winner, training) for training in trainings]
+        pipelines = [board.fit(winner, training) for training in trainings]
         seconds = perf_counter() - started
-        predicted = contest.scores[winner].predicted
+        predicted = board.scores[winner].predicted
         held = np.split(predicted, np.cumsum([len(cohort.held) for cohort in bench.cohorts[:-1]]))
         parts = zip(bench.cohorts, trainings, pipelines, held, strict=True)
         measured = bench.rows.inputs[bench.rows.measured]
@@ -105,8 +106,8 @@ class Trainer:
             rows=len(measured),
             seconds=seconds,
             notes=notes,
-            candidates=contest.table(winner),
-            tuning={tuned.label: search.history for tuned, search in contest.searches.items()},
+            candidates=board.table(winner),
+            tuning={tuned.label: search.history for tuned, search in board.searches.items()},
             validation=bench.validation.assign(predicted=predicted),
         ).after_training(bench.rows)
 

@@ -18,18 +18,17 @@ from surrogate.data.observations import Observations
 from surrogate.data.screening import screened
 from surrogate.fitted.pipeline import Pipeline, SteadyColumns
 from surrogate.fitted.signature import Signature, check_enough
-from surrogate.fusion import Blend, Fusion
+from surrogate.fusion import Fusion
 from surrogate.models.base import Examples
 from surrogate.scenario import FitScenario
 from surrogate.select.selector import Selector
 from surrogate.simulators import Adjustment, ModelSimulator, Simulator
-from surrogate.simulators.inside import Corrected, InsideTrainer, Wirings
+from surrogate.simulators.gaps import in_doubt
+from surrogate.simulators.inside import Corrected, InsideTrainer, Wirings, middle
+from surrogate.simulators.made_rows import training_set
 
 # A group's own level counts n/(n + this) with n rows: one row is drawn a fifth towards the rest.
 _LEVEL_ROWS = 0.25
-# Corrected models to average. Fewer judge a fold well enough, and err on the side of caution.
-_MEMBERS, _MEMBERS_IN_A_FOLD = 8, 4
-_LARGE = 5_000_000  # rows times variables, from which a quarter as many must do
 
 
 class Workbench:
@@ -54,7 +53,6 @@ class Workbench:
                 table, rows, target, required, self.signature.time_kind != "rows"
             )
             self.notes += dropped
-        self.rows = rows
         check_enough(table, rows, FEWEST_ROWS)
         if not np.ptp(readings := rows.target[rows.measured]):
             raise TableError(
@@ -66,11 +64,27 @@ class Workbench:
                 f"{table.source}: every input is the same in all rows, so there is nothing to "
                 "learn from. Name features that vary."
             )
+        self.rows = rows = self._without_doubtful(rows)
         split, self.steady = scenario.split, SteadyColumns.of(table, scenario)
         labels = table.text(split.leave_out) if split.leave_out else None
         self.cohorts = cohorts_of(rows, split.folds, split.validation, labels, bool(table.spec.run))
+        if table.spec.run and simulator and simulator.has_memory:
+            self.cohorts = [cohort.showing_starts() for cohort in self.cohorts]
         self.memo: dict[str, Any] = {}
         self._trainings: dict[tuple[str, bytes], Training] = {}
+
+    def _without_doubtful(self, rows: Observations) -> Observations:
+        """Return the rows without the readings that follow a gap too closely."""
+        if not (isinstance(self.simulator, ModelSimulator) and self.simulator.has_memory):
+            return rows
+        doubtful = in_doubt(self.simulator, rows, self.calibrate)
+        if not doubtful.any() or (rows.measured & ~doubtful).sum() < FEWEST_ROWS:
+            return rows
+        self.notes.append(
+            f"{doubtful.sum():,} of {rows.measured.sum():,} readings were not learned from. They "
+            "follow gaps in the inputs, after which the model's stocks are in doubt for a while."
+        )
+        return rows.only_measured_at(~doubtful)
 
     @cached_property
     def validation(self) -> pd.DataFrame:
@@ -141,18 +155,15 @@ class Training:
 
     @cached_property
     def _inside(self) -> tuple[list[Corrected], pd.DataFrame | None]:
-        """The corrected models, whose mean joins the `inputs`, and a final training's findings."""
+        """The corrected models, whose middle joins the `inputs`; and the findings, if final."""
         bench, scenario = self._bench, self._bench.scenario
         assert self.adjustment
         trainer = InsideTrainer(
             bench.wirings, self.rows, self.adjustment, scenario.metric, scenario.seed
         )
-        size = _MEMBERS if self._is_final else _MEMBERS_IN_A_FOLD
-        if len(self.rows) * len(bench.wirings.simulator.model.variables) > _LARGE:
-            size = max(size // 4, 2)
-        members = trainer.ensemble(size, bench.progress)
+        members = trainer.ensemble(bench.progress, self._is_final)
         findings = trainer.findings(bench.progress) if self._is_final else None
-        inside = np.mean([own.predict(found, self.rows) for own, found in members], axis=0)
+        inside = middle([own.predict(found, self.rows) for own, found in members])
         self.inputs = self.inputs._replace(inside=inside)
         return members, findings
 
@@ -160,7 +171,7 @@ class Training:
         """Write the training set that a model gives to the fusions with simulated rows."""
         simulator, seed = self._bench.simulator, self._bench.scenario.seed
         assert isinstance(simulator, ModelSimulator) and self.adjustment
-        simulator.training_set(self.adjustment.constants, self.rows, seed, folder)
+        training_set(simulator, self.adjustment, self.rows, seed, folder)
 
     def examples(self, fusion: Fusion, target: NDArray) -> Examples:
         """Return what a learner is taught under a fusion, with `target` for all the rows."""
@@ -171,10 +182,8 @@ class Training:
         target = self.rows.target
         return fusion.fit(self.inputs, target, self.weight, lambda: self._simulated, tuned_on)
 
-    def pipeline(self, parts: list[Fusion]) -> Pipeline:
-        """Return the pipeline around a fusion that was taught here, or the mean of several."""
-        learner = next((part.learner for part in parts if part.has_learner), parts[0].learner)
-        fusion = parts[0] if len(parts) == 1 else Blend(learner, parts)
+    def pipeline(self, fusion: Fusion) -> Pipeline:
+        """Return the pipeline around a fusion that was taught here."""
         pipeline = replace(self._start, fusion=fusion, levels={})
         if fusion.corrects_model:
             pipeline.corrected, pipeline.findings = self._inside

@@ -1,4 +1,4 @@
-"""The fusion that corrects the model itself, and the mean of several fusions."""
+"""The fusion that corrects the model itself, and the blend of several fusions."""
 
 from dataclasses import dataclass, field
 
@@ -27,9 +27,10 @@ class Inside(SimulatorAlone):
 
 @dataclass
 class Blend(Fusion):
-    """The mean of some fitted `parts`. Its `learner` is the first that any of them has."""
+    """Some fitted `parts`, each with its share. Its `learner` is the first that any of them has."""
 
     parts: list[Fusion] = field(default_factory=list)
+    shares: tuple[float, ...] = ()
     name = "blend"
 
     @property
@@ -43,5 +44,5 @@ class Blend(Fusion):
         return max(part.window for part in self.parts)
 
     def predict(self, inputs: Inputs) -> NDArray:
-        """Return the mean of the parts' predictions."""
-        return np.mean([part.predict(inputs) for part in self.parts], axis=0)
+        """Return the weighted mean of the parts' predictions."""
+        return np.average([part.predict(inputs) for part in self.parts], 0, self.shares)

@@ -13,11 +13,19 @@ from surrogate.simulators.section import SimulatorSection
 
 
 class Adjustment(NamedTuple):
-    """A model's constants, and the scale or shift that then brings it to the measurements."""
+    """A model's constants, and the scale or shift that then brings it to the measurements.
+
+    `starts` has, by a run's label, the levels from which its stocks began.
+    """
 
     constants: dict[str, float]
     scale: float = 1.0
     shift: float = 0.0
+    starts: dict[str, dict[str, float]] = {}  # noqa: RUF012
+
+    def start_of(self, run: Observations) -> dict[str, float]:
+        """Return the levels from which a run began, unless they are the model's own."""
+        return self.starts.get(run.groups[0], {}) if self.starts else {}
 
     def applied(self, values: NDArray) -> NDArray:
         """Return a simulator's values, scaled and shifted."""
@@ -48,7 +56,7 @@ class Simulator:
 
     def calibrate(self, rows: Observations, metric: Metric = "mae") -> Adjustment:
         """Fit to the rows that have a measurement."""
-        found = Adjustment(self._constants(rows, metric))
+        found = self._fitted(rows, metric)
         if not self.section.scales_output:
             return found
         simulated, measured = self.predict(found, rows)[rows.measured], rows.target[rows.measured]
@@ -58,16 +66,16 @@ class Simulator:
 
     def predict(self, adjustment: Adjustment, rows: Observations) -> NDArray:
         """Return a value a row, NaN where an input is missing."""
-        return adjustment.applied(self._run(adjustment.constants, rows))
+        return adjustment.applied(self._run(adjustment, rows))
 
     def make_rows(self, adjustment: Adjustment, rows: Observations, seed: int) -> Observations:
         """Return simulated rows with the columns of the measured `rows`."""
         raise NotImplementedError
 
-    def _constants(self, rows: Observations, metric: Metric) -> dict[str, float]:
-        return {}
+    def _fitted(self, rows: Observations, metric: Metric) -> Adjustment:
+        return Adjustment({})
 
-    def _run(self, constants: dict[str, float], rows: Observations) -> NDArray:
+    def _run(self, adjustment: Adjustment, rows: Observations) -> NDArray:
         raise NotImplementedError
 
 

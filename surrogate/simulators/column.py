@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from simdyn.binding import bind
 from simdyn.tables import Table
 from surrogate.data.observations import Observations
-from surrogate.simulators.base import Simulator
+from surrogate.simulators.base import Adjustment, Simulator
 from surrogate.simulators.section import SimulatorSection
 
 
@@ -23,5 +23,5 @@ class ColumnSimulator(Simulator):
         binding = bind(table, {column: target}, {column: table.unit(column)})
         return cls(section, column, {column: column}, binding)
 
-    def _run(self, constants: dict[str, float], rows: Observations) -> NDArray:
+    def _run(self, adjustment: Adjustment, rows: Observations) -> NDArray:
         return self.binding.links[self.output].to_column(rows.inputs[self.output].to_numpy())

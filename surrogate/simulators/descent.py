@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from scipy.linalg import block_diag
+from scipy.signal import correlate, lfilter
 
 from simdyn.binding.replay import Replay
 from simdyn.errors import ModelError
@@ -16,6 +18,9 @@ _SETTLED = 0.002  # the share of the cost that the last few steps must still hav
 _LAST_FEW = 3
 _DAMPINGS = np.array([0.1, 1, 10, 100])  # tried at once, as a few runs cost no more than one
 _MOST_DAMPING = 1e9
+# A fit removes what made neighbouring errors alike, so rows are worth more than they seem.
+_WORTH, _LEAST_WORTH = 8, 5
+_WANDER_SHARE, _WANDER_SPAN = 0.8, 0.25  # the span is in the rows over which errors are alike
 
 
 class Trajectory:
@@ -43,49 +48,117 @@ class Trajectory:
 
 
 class Prior(NamedTuple):
-    """The model's numbers are `centre + spread @ z`, where each z is standard normal beforehand.
+    """The numbers `names` are `centre + spread @ z`, where each z is standard normal beforehand.
 
     z stays between `low` and `high`.
     """
 
+    names: list[str]
     centre: NDArray
     spread: NDArray
     low: NDArray
     high: NDArray
+
+    @classmethod
+    def within(
+        cls, names: list[str], centre: NDArray, spread: NDArray, low: ArrayLike, high: ArrayLike
+    ) -> "Prior":
+        """Return independent numbers, each between its own `low` and `high`."""
+        return cls(
+            names, centre, np.diag(spread), (low - centre) / spread, (high - centre) / spread
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Prior"]) -> "Prior":
+        """Return the numbers of all the parts, one after another."""
+        names, centres, spreads, lows, highs = zip(*parts, strict=True)
+        centre, low, high = map(np.concatenate, (centres, lows, highs))
+        return cls([name for own in names for name in own], centre, block_diag(*spreads), low, high)
 
     def numbers(self, z: NDArray) -> NDArray:
         """Return the model's numbers, for one z or a row of each."""
         return self.centre + z @ self.spread.T
 
 
+class Noise(NamedTuple):
+    """What errors are `worth` as a count of independent ones, and the `span` of their wander."""
+
+    worth: float
+    span: float = 0.0
+
+    @classmethod
+    def of(cls, errors: NDArray) -> "Noise":
+        """Return the noise that some errors in time order show.
+
+        Their likeness is summed over pairs of lags while it stays positive (Geyer 1992), so noise
+        that alternates from row to row does not hide a slow error beneath it.
+        """
+        centred = errors - errors.mean()
+        products = correlate(centred, centred)[len(errors) - 1 :]
+        pairs = np.add.reduceat(products / max(products[0], 1e-300), np.arange(0, len(errors), 2))
+        alike = max(float(2 * pairs[np.logical_and.accumulate(pairs > 0)].sum() - 1), 1)
+        return cls(max(_WORTH * len(errors) / alike, _LEAST_WORTH), _WANDER_SPAN * alike)
+
+    def without_wander(self, errors: NDArray) -> NDArray:
+        """Return errors over (..., reading), each less most of the fading mean of those before it.
+
+        A plant's level wanders for causes that no model has. A fit that had to explain all of that
+        would find false causes among those that it has.
+        """
+        if self.span <= 1:
+            return errors
+        kept = 1 - 1 / self.span
+        return lfilter([1, -kept - _WANDER_SHARE / self.span], [1, -kept], errors)
+
+
+class Readings(NamedTuple):
+    """A run, the `places` of its own numbers among all, and its `values`: NaN where none is."""
+
+    run: Trajectory
+    places: NDArray
+    values: NDArray
+
+
 @dataclass(frozen=True)
 class Misfit:
-    """The errors of some runs against their `readings`, which are NaN where there is none.
+    """The errors of some runs against their readings.
 
     An error beyond `tolerance` times the usual one counts in proportion, and not as its square.
     """
 
-    runs: Sequence[Trajectory]
-    readings: Sequence[NDArray]
+    runs: Sequence[Readings]
+    noise: Noise
     tolerance: float
 
     def errors(self, x: NDArray) -> NDArray:
         """Return the errors over (candidate, reading)."""
-        pairs = zip(self.runs, self.readings, strict=True)
-        return np.hstack([(run.values(x) - y)[:, ~np.isnan(y)] for run, y in pairs])
+        runs = ((run.values(x[:, own]) - y)[:, ~np.isnan(y)] for run, own, y in self.runs)
+        return np.hstack([self.noise.without_wander(errors) for errors in runs])
 
-    def slopes(self, x: NDArray) -> NDArray:
-        """Return their derivatives over (number, reading)."""
-        pairs = zip(self.runs, self.readings, strict=True)
-        return np.vstack([run.slopes(x).T[~np.isnan(y)] for run, y in pairs]).T
+    def normal_equations(
+        self, x: NDArray, gains: NDArray, errors: NDArray
+    ) -> tuple[NDArray, NDArray]:
+        """Return J'J and J'e, where J has each reading's slopes times its gain.
+
+        They are summed run by run, as no run depends on another's starts.
+        """
+        curvature, gradient, first = np.zeros((len(x), len(x))), np.zeros(len(x)), 0
+        for run, own, y in self.runs:
+            slopes = run.slopes(x[own]).compress(~np.isnan(y), axis=1)
+            slopes[~np.isfinite(slopes)] = 0
+            rows = slice(first, first := first + slopes.shape[1])
+            slopes = self.noise.without_wander(slopes) * gains[rows]
+            curvature[np.ix_(own, own)] += slopes @ slopes.T
+            gradient[own] += slopes @ errors[rows]
+        return curvature, gradient
 
 
-def descend(misfit: Misfit, prior: Prior, worth: float) -> NDArray:
-    """Return the likeliest numbers, if the readings are `worth` so many independent ones.
+def descend(misfit: Misfit, prior: Prior) -> NDArray:
+    """Return the likeliest numbers.
 
-    The noise is unknown, so the cost is worth * log(mean square error) + |z|².
+    The noise's size is unknown, so the cost is its worth * log(mean square error) + |z|².
     """
-    z = np.zeros(len(prior.centre))
+    z, worth = np.zeros(len(prior.centre)), misfit.noise.worth
     errors = misfit.errors(prior.numbers(z)[None])[0]
     if not np.isfinite(errors).all():
         raise ModelError("the model fails on the measured inputs, so it cannot be fitted.")
@@ -95,11 +168,9 @@ def descend(misfit: Misfit, prior: Prior, worth: float) -> NDArray:
         width = misfit.tolerance * noise
         soft, slope = softened(errors / width, "huber")
         size = max(float(soft @ soft), 1e-300)
-        slopes = misfit.slopes(prior.numbers(z))
-        slopes *= slope / width
-        slopes[~np.isfinite(slopes)] = 0
-        curvature = worth / size * prior.spread.T @ (slopes @ slopes.T) @ prior.spread
-        downhill = -(worth / size * prior.spread.T @ (slopes @ soft) + z)
+        curvature, gradient = misfit.normal_equations(prior.numbers(z), slope / width, soft)
+        curvature = worth / size * prior.spread.T @ curvature @ prior.spread
+        downhill = -(worth / size * prior.spread.T @ gradient + z)
         free = ~((z <= prior.low) & (downhill < 0) | (z >= prior.high) & (downhill > 0))
         strengths, axes = np.linalg.eigh(curvature[np.ix_(free, free)])
         while damping < _MOST_DAMPING:

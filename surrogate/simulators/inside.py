@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from scipy.linalg import block_diag
+from numpy.typing import ArrayLike, NDArray
 
 from simdyn import Model
 from simdyn.errors import ScenarioError
@@ -14,16 +13,17 @@ from simdyn.progress import Progress
 from surrogate.choice import Metric
 from surrogate.data.observations import Observations
 from surrogate.simulators.base import Adjustment
-from surrogate.simulators.descent import Prior, descend
+from surrogate.simulators.calibrating import refitted
+from surrogate.simulators.descent import Noise
 from surrogate.simulators.flows import Anatomy
 from surrogate.simulators.model import ModelSimulator
 from surrogate.simulators.networks import Networks, free_mark, plain_name, reference
 
-# The networks remove what made neighbouring errors alike, so rows are worth more than they seem.
-_WORTH, _LEAST_WORTH = 2.5, 5
 _SHARED_GAIN = 0.8  # a flow's own arguments explain it, unless others leave under this of its error
 _WORTH_NAMING, _CLEAR_LEAD = 0.2, 1.25
 _CURVE_POINTS, _CURVES = 12, 3
+# In rows times variables. A smaller job affords more models, and needs them more.
+_WORK_FOR_FOUR, _MOST_MEMBERS = 6_000_000, 24
 
 
 class Corrected(NamedTuple):
@@ -47,29 +47,40 @@ class Corrected(NamedTuple):
         return model.replace(simulator.section.set | found.constants, add=scaled)
 
 
+class Wiring(NamedTuple):
+    """Some networks, and the simulator that has them in its model."""
+
+    networks: Networks
+    simulator: ModelSimulator
+
+
 class Wirings:
-    """A simulator's `flows`, and its model under each wiring. The rows show what moves."""
+    """A simulator's `flows`, and the ways to wire their networks. The rows show what moves.
+
+    The `plain` ones read what the model has. In `turns`, every other one recalls the past.
+    """
 
     def __init__(self, simulator: ModelSimulator, rows: Observations) -> None:
-        self.simulator, anatomy = (
-            simulator,
-            Anatomy(simulator.model, simulator.output, simulator.inputs),
-        )
-        run = simulator.variables(simulator.largest(rows), rows, anatomy.variables)
+        self.simulator = simulator
+        anatomy = Anatomy(simulator.model, simulator.output, simulator.inputs)
+        run = simulator.variables(Adjustment(simulator.largest(rows)), rows, anatomy.variables)
         self.flows = anatomy.flows(run, simulator.section.flows)
         if not self.flows:
             raise ScenarioError(
                 f'no flow leads to "{simulator.output}". Name the variables to correct as flows '
                 "under [simulator]."
             )
-        wirings = [Networks.own(self.flows)]
+        self.turns = self.plain = [self._wiring(Networks.own(self.flows))]
         if shared := anatomy.shared(run, self.flows):
-            wirings.append(Networks.shared(self.flows, shared))
-        self.networks = [networks.apart_from(simulator.model) for networks in wirings]
-        self.corrected = [
-            replace(simulator, model=networks.put_into(simulator.model, self.flows))
-            for networks in self.networks
-        ]
+            self.plain.append(self._wiring(Networks.shared(self.flows, shared)))
+        if simulator.through_time and (drivers := [n for n in shared if n in simulator.inputs]):
+            step = float(max(simulator.binding.length, simulator.setup({}).time_step))
+            recalling = self._wiring(Networks.shared(self.flows, shared, drivers, step))
+            self.turns = [each for plain in self.plain for each in (plain, recalling)]
+
+    def _wiring(self, networks: Networks) -> Wiring:
+        networks = networks.apart_from(model := self.simulator.model)
+        return Wiring(networks, replace(self.simulator, model=networks.put_into(model, self.flows)))
 
 
 class InsideTrainer:
@@ -81,17 +92,23 @@ class InsideTrainer:
         self._wirings, self._rows, self._start = wirings, rows, start
         self._metric, self._seed = metric, seed
         self._errors = self._errors_of(Corrected(wirings.simulator, start))
-        self._worth = max(_WORTH * _independent_rows(self._errors), _LEAST_WORTH)
+        self._noise = Noise.of(self._errors)
 
-    def ensemble(self, size: int, progress: Progress) -> list[Corrected]:
-        """Return models from different starts and wirings, the nearest to their mean first."""
-        members = []
+    def ensemble(self, progress: Progress, is_final: bool) -> list[Corrected]:
+        """Return models from different starts and wirings, the nearest to their middle first.
+
+        Unless they are final, a third as many do: those judge a fold on the side of caution.
+        """
+        work = len(self._rows) * len(self._wirings.simulator.model.variables)
+        size = int(np.clip(4 * round(np.sqrt(_WORK_FOR_FOUR / work)), 2, _MOST_MEMBERS))
+        size = size if is_final else max(size // 3, 2)
+        members, turns = [], self._wirings.turns
         for member in range(size):
             progress("Training networks inside the model", member, size)
-            members.append(self._trained(member))
+            members.append(self.trained(turns[member % len(turns)], member))
         progress("Training networks inside the model", size, size)
         errors = np.array([self._errors_of(member) for member in members])
-        return [members[place] for place in ((errors - errors.mean(0)) ** 2).sum(1).argsort()]
+        return [members[place] for place in ((errors - middle(errors)) ** 2).sum(1).argsort()]
 
     def findings(self, progress: Progress) -> pd.DataFrame:
         """Return what a network learns in each flow when no other has one, the most useful first.
@@ -99,13 +116,13 @@ class InsideTrainer:
         `explained` is the share of the calibrated model's squared error that it removes. Each row
         has its mean `factor` around one `value` of an `argument`.
         """
-        flows, turns, found = self._wirings.flows, range(len(self._wirings.networks)), []
+        flows, plain, found = self._wirings.flows, self._wirings.plain, []
         for done, flow in enumerate(flows):
             progress("Trying each equation alone", done, len(flows))
-            trials = [self._trained(turn, only=flow.name) for turn in turns]
+            trials = [self.trained(wiring, n, flow.name) for n, wiring in enumerate(plain)]
             left = [np.mean(self._errors_of(trial) ** 2) for trial in trials]
             turn = int(left[-1] < _SHARED_GAIN * left[0])
-            layer = self._wirings.networks[turn].layer_of(flow.name)
+            layer = plain[turn].networks.layer_of(flow.name)
             run = self._seen(trials[turn], [factor := layer.factor(flow.name), *layer.arguments])
             explained = max(1 - left[turn] / max(np.mean(self._errors**2), 1e-300), 0)
             curves = _curves(run[layer.arguments], run[factor])
@@ -114,37 +131,34 @@ class InsideTrainer:
         table = pd.concat(found).sort_values("explained", ascending=False, kind="stable")
         return table[["flow", "explained", "argument", "value", "factor"]].reset_index(drop=True)
 
-    def _trained(self, member: int, only: str | None = None) -> Corrected:
-        wirings, start = self._wirings, self._start
-        turn = member % len(wirings.networks)
-        networks, simulator = wirings.networks[turn], wirings.corrected[turn]
-        seen = self._seen(Corrected(wirings.simulator, start), networks.arguments)
-        names, constants = wirings.simulator.prior(start.constants)
-        centre, spread = networks.prior(seen, np.random.default_rng([self._seed, member]), only)
-        prior = Prior(
-            np.r_[constants.centre, centre],
-            block_diag(constants.spread, spread),
-            np.r_[constants.low, np.full(len(centre), -np.inf)],
-            np.r_[constants.high, np.full(len(centre), np.inf)],
-        )
-        names = [*names, *networks.weights]
-        misfit = simulator.misfit(self._rows, names, start, self._metric)
-        found = start.constants | dict(
-            zip(names, descend(misfit, prior, self._worth).tolist(), strict=True)
-        )
-        unfading = Corrected(simulator, start._replace(constants=found))
-        found |= networks.edges(self._seen(unfading, networks.arguments))
-        return Corrected(simulator, start._replace(constants=found))
+    def trained(self, wiring: Wiring, member: int, only: str | None = None) -> Corrected:
+        """Return one model, from the start with this number. `only` is one flow to correct."""
+        (networks, simulator), start = wiring, self._start
+        rng = np.random.default_rng([self._seed, member])
+        spans = networks.spans_prior(self._rows.largest_group().measured.sum(), rng)
+        drawn = start.constants | dict(zip(spans.names, spans.centre.tolist(), strict=True))
+        seen = self._seen(Corrected(simulator, start._replace(constants=drawn)), networks.arguments)
+        priors = [networks.prior(seen, rng, only), spans]
+        found = refitted(simulator, start, self._rows, self._metric, self._noise, priors)
+        edges = networks.edges(self._seen(Corrected(simulator, found), networks.arguments))
+        return Corrected(simulator, found._replace(constants=found.constants | edges))
 
     def _seen(self, model: Corrected, labels: list[str]) -> pd.DataFrame:
         """Return some variables in the rows that have a measurement."""
-        simulator, (constants, *_) = model
-        run = simulator.variables(constants, self._rows, [simulator.output, *labels])
+        simulator, found = model
+        run = simulator.variables(found, self._rows, [simulator.output, *labels])
         return run[self._rows.measured]
 
     def _errors_of(self, model: Corrected) -> NDArray:
         predicted = model.simulator.predict(model.adjustment, self._rows)
         return (predicted - self._rows.target)[self._rows.measured]
+
+
+def middle(values: ArrayLike) -> NDArray:
+    """Return the mean of the middle half of some models' values, which no stray one can move."""
+    ordered = np.sort(values, axis=0)
+    strays = len(ordered) // 4
+    return ordered[strays : len(ordered) - strays].mean(axis=0)
 
 
 def describe_findings(findings: pd.DataFrame) -> str:
@@ -160,13 +174,6 @@ def describe_findings(findings: pd.DataFrame) -> str:
     )
     rivals = ", ".join(f'"{name}" ({share:.0%})' for name, share in alike.iloc[1:].items())
     return f"{text} The data cannot tell it from {rivals}." if rivals else text
-
-
-def _independent_rows(errors: NDArray) -> float:
-    """Return how many independent errors these are worth, from the likeness of neighbours."""
-    centred = errors - errors.mean()
-    likeness = np.clip(centred[1:] @ centred[:-1] / max(centred @ centred, 1e-300), 0, 1)
-    return float(len(errors) * (1 - likeness) / (1 + likeness))
 
 
 def _curves(arguments: pd.DataFrame, factor: pd.Series) -> pd.DataFrame:

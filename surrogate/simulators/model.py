@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import joblib
 import numpy as np
@@ -16,26 +16,15 @@ from simdyn.binding.columns import variable_name
 from simdyn.binding.replay import Replay, replayed
 from simdyn.equations import Name, name_key, walk
 from simdyn.errors import ScenarioError
-from simdyn.files import StrPath
-from simdyn.tables import Table, read_table
+from simdyn.tables import Table
 from surrogate.choice import Metric
 from surrogate.data.observations import Observations
 from surrogate.simulators.base import Adjustment, Simulator
-from surrogate.simulators.descent import Misfit, Prior, Trajectory, descend
+from surrogate.simulators.calibrating import calibrated
+from surrogate.simulators.descent import Trajectory
 from surrogate.simulators.flows import Anatomy
+from surrogate.simulators.made_rows import made_rows
 from surrogate.simulators.section import SimulatorSection
-
-if TYPE_CHECKING:
-    from simdyn.experiments import TrainingSet
-    from simdyn.experiments.calibration import CalibrationScenario
-
-_BLOCK_ROWS = 8
-_RUN_ROWS = 40  # of a model without memory, whose runs only serve learners' windows
-_MOVED_SHARE = 0.75
-_NOISE = 0.05  # of an input's simulated range
-# Even under squared errors, a run that starts from other stocks than the model's must not rule.
-_TOLERANCES = {"rmse": 3, "mae": 1, "mape": 1}
-_DRAWN_FROM = "measured row"
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,24 +87,26 @@ class ModelSimulator(Simulator):
         ends = self.model.variables.loc[variable, ["low", "high"]].to_numpy(float)
         return self.binding.links[variable].to_column(ends)
 
+    def runs(self, rows: Observations) -> list[Observations]:
+        """Return the rows of each run through time; or all at once, if each is a run by itself."""
+        return [rows] if self._are_alone(rows) else list(map(rows.take, rows.by_group().values()))
+
     def variables(
-        self, constants: dict[str, float], rows: Observations, outputs: Sequence[str]
+        self, adjustment: Adjustment, rows: Observations, outputs: Sequence[str]
     ) -> pd.DataFrame:
         """Return any of the model's variables, a row for each row, in the model's units."""
-        alone = not (self.through_time and rows.step)
-        labels, results = self._setup(constants).labels(outputs), []
-        for run in [rows] if alone else map(rows.take, rows.by_group().values()):
-            results.append(
-                replayed(*self.bound(constants, run, labels), list(self.inputs), labels, alone)
-            )
+        labels, results = self.setup(adjustment.constants).labels(outputs), []
+        for run in self.runs(rows):
+            setup, log = self.bound(adjustment, run, labels)
+            results.append(replayed(setup, log, list(self.inputs), labels, self._are_alone(rows)))
         return pd.DataFrame(np.vstack(results), rows.inputs.index, labels)
 
     def bound(
-        self, constants: dict[str, float], rows: Observations, labels: list[str]
+        self, adjustment: Adjustment, rows: Observations, labels: list[str]
     ) -> tuple[Setup, BoundRows]:
         """Return the set-up and the log of one run, from which these variables are to be read."""
-        setup = self._setup(constants)
-        log, units = self._log(setup, rows), setup.units([*labels, self.output])
+        setup = self.setup(adjustment.constants | adjustment.start_of(rows))
+        log, units = self.log(setup, rows), setup.units([*labels, self.output])
         if self.output in log.means:
             alike = (label for label in labels if units[label] == units[self.output])
             log = replace(log, means=log.means.union(alike))
@@ -126,73 +117,9 @@ class ModelSimulator(Simulator):
         values = variables[self.output].to_numpy()
         return adjustment.applied(self.binding.links[self.output].to_column(values))
 
-    def training_set(
-        self,
-        constants: dict[str, float],
-        rows: Observations,
-        seed: int,
-        output: StrPath | None = None,
-    ) -> "TrainingSet":
-        """Return stretches of the measured rows, moved to other levels and simulated.
-
-        Each simulated row carries the position of the measured row that it came from.
-        """
-        from simdyn.experiments import generate
-
-        setup, places = self._setup(constants), np.flatnonzero(rows.measured)
-        start, step, length = setup.times[0], setup.saved_step, _RUN_ROWS
-        clock = {}
-        if self.through_time:
-            usual, own = self.binding.length, setup.time_step
-            step = own * round(usual / own) if usual > own else own / round(own / usual)
-            clock = {"TIME STEP": min(own, step), "SAVEPER": step}
-            length = min(len(places), self.section.rows)
-        log = {"time": start + step * np.arange(len(places)), _DRAWN_FROM: places}
-        drivers: dict[str, str] = {}
-        series = {}
-        for variable, column in self.inputs.items():
-            seen, link = rows.inputs[column].to_numpy()[places], self.binding.links[variable]
-            drivers[variable] = name = f"driver {len(drivers)}"
-            log[name] = link.to_model(seen)
-            if not np.isin(seen, (0, 1)).all():  # a flag has no levels between its own
-                low, high = link.to_model(self._reach(variable, seen))
-                moves = {"explore": _MOVED_SHARE, "noise": _NOISE * (high - low), "relative": False}
-                series[variable] = moves | {"low": low, "high": high}
-        return generate(
-            self.model,
-            output,
-            data=read_table(pd.DataFrame(log), {"time": "time"}),
-            drivers=drivers,
-            carry=[_DRAWN_FROM],
-            series=series,
-            block=_BLOCK_ROWS,
-            runs=-(-self.section.rows // length),
-            outputs=[self.output],
-            overrides=setup.overrides | clock | {"FINAL TIME": start + step * (length - 1)},
-            independent=not self.through_time,
-            within_ranges=False,
-            seed=seed,
-        )
-
     def make_rows(self, adjustment: Adjustment, rows: Observations, seed: int) -> Observations:
-        """Return the training set. Columns that the model does not read keep their own values."""
-        made = self.training_set(adjustment.constants, rows, seed).rows[: self.section.rows]
-        *moved, target, drawn_from = made.iloc[:, 3:].to_numpy().T
-        inputs = rows.inputs.iloc[drawn_from.astype(int)].reset_index(drop=True)
-        for (variable, column), values in zip(self.inputs.items(), moved, strict=True):
-            inputs[column] = self.binding.links[variable].to_column(values)
-        target = adjustment.applied(self.binding.links[self.output].to_column(target))
-        return Observations.of(inputs, target, made["run"].to_numpy(), np.arange(len(made)))
-
-    def _reach(self, variable: str, seen: NDArray) -> NDArray:
-        """Return an input's range in the simulated rows."""
-        low, high = seen.min(), seen.max()
-        if variable in self.section.vary:
-            return np.sort(high * np.array(self.section.vary[variable]))
-        margin, (least, most) = max((high - low) / 2, 0.05 * abs(high)), self.limits(variable)
-        # The model's limits give way to what was measured, and a positive input stays so.
-        floor = np.fmin(np.fmax(least, low / 4 if low >= 0 else -np.inf), low)
-        return np.array([max(low - margin, floor), np.fmin(high + margin, np.maximum(most, high))])
+        """Return stretches of the measured rows, moved to other levels and simulated."""
+        return made_rows(self, adjustment, rows, seed)
 
     def largest(self, rows: Observations) -> dict[str, float]:
         """Return the constants that take a column's largest measured value."""
@@ -202,39 +129,17 @@ class ModelSimulator(Simulator):
             for name, column in self.section.largest.items()
         }
 
-    def prior(self, constants: dict[str, float]) -> tuple[list[str], Prior]:
-        """Return the constants to calibrate, and how far they may stray from these values."""
-        from simdyn.experiments.calibration import _pull
-        from simdyn.experiments.inputs import factors_of
-
-        setup = self._setup({n: constants[n] for n in self.section.largest})
-        factors = factors_of(setup, self._calibration("mae").constants, None)
-        starts = [(constants.get(f.name, f.base), f.low, f.high) for f in factors]
-        own, low, high = np.reshape(starts, (-1, 3)).T
-        centre = np.clip(np.where(np.isnan(own), (low + high) / 2, own), low, high)
-        spread = (high - low) / np.maximum(_pull(setup, factors, self.section.prior), 0.1)
-        prior = Prior(centre, np.diag(spread), (low - centre) / spread, (high - centre) / spread)
-        return [factor.name for factor in factors], prior
-
-    def misfit(
-        self, rows: Observations, names: list[str], start: Adjustment, metric: Metric
-    ) -> Misfit:
-        """Return the errors on the measured rows, as a function of the constants `names`."""
-        fixed = {name: value for name, value in start.constants.items() if name not in names}
-        setup, runs, readings = self._setup(fixed), [], []
-        for run in map(rows.take, rows.by_group().values()) if self.through_time else [rows]:
-            if not run.measured.any():
-                continue
-            log = self._log(setup, run)
-            key = joblib.hash([names, fixed, log.values.to_numpy(), run.times])
-            if key not in self._trajectories:
-                replay = Replay(setup, log, list(self.inputs), [self.output], not self.through_time)
-                self._trajectories[key] = Trajectory(replay, names)
-            unscaled = (np.where(run.measured, run.target, np.nan) - start.shift) / start.scale
-            measured = self.binding.links[self.output].to_model(unscaled)
-            runs.append(self._trajectories[key])
-            readings.append(measured[log.values.notna().all(axis=1)])
-        return Misfit(runs, readings, _TOLERANCES[metric])
+    def trajectory(
+        self, constants: dict[str, float], run: Observations, names: list[str]
+    ) -> tuple[Trajectory, NDArray]:
+        """Return a run's output as a function of the numbers `names`, and which rows it gives."""
+        setup = self.setup(constants)
+        log = self.log(setup, run)
+        key = joblib.hash([names, constants, log.values.to_numpy(), run.times])
+        if key not in self._trajectories:
+            replay = Replay(setup, log, list(self.inputs), [self.output], not self.through_time)
+            self._trajectories[key] = Trajectory(replay, names)
+        return self._trajectories[key], log.values.notna().all(axis=1).to_numpy()
 
     @cached_property
     def _trajectories(self) -> dict[str, Trajectory]:
@@ -248,44 +153,24 @@ class ModelSimulator(Simulator):
         parts = (part for expression in expressions for part, _ in walk(expression))
         return any(isinstance(p, Name) and name_key(p.name) == "final time" for p in parts)
 
-    def _setup(self, constants: dict[str, float]) -> Setup:
+    def setup(self, constants: dict[str, float]) -> Setup:
+        """Return the model under the scenario's values and these."""
         setup = Setup(self.model, self.section.set | constants)
         if not self.through_time or self.reads_final_time or len(setup.times) < 2:
             return setup
         return setup.changed({"FINAL TIME": setup.times[1]})  # a replay runs as far as its rows
 
-    def _log(self, setup: Setup, rows: Observations, **more: Any) -> BoundRows:
+    def log(self, setup: Setup, rows: Observations, **more: Any) -> BoundRows:
+        """Return the rows' drivers, and any `more` variables, in the model's terms."""
         columns = {variable: rows.inputs[column] for variable, column in self.inputs.items()}
         return self.binding.rows(columns | more, rows.times, rows.lengths, setup.times[0])
 
-    def _calibration(self, metric: Metric) -> "CalibrationScenario":
-        from simdyn.experiments.calibration import CalibrationScenario
-        from simdyn.scenario import load_scenario
+    def _are_alone(self, rows: Observations) -> bool:
+        return not (self.through_time and rows.step)
 
-        section = self.section
-        keys = {"model": self.model.name, "constants": section.calibrate, "prior": section.prior}
-        keys |= {"search": "local", "independent": not self.through_time}
-        keys["loss"] = "squared" if metric == "rmse" else "huber"
-        return load_scenario(keys, CalibrationScenario)
+    def _fitted(self, rows: Observations, metric: Metric) -> Adjustment:
+        return calibrated(self, rows, metric)
 
-    def _constants(self, rows: Observations, metric: Metric) -> dict[str, float]:
-        from simdyn.experiments.calibration import fit_constants
-
-        constants = self.largest(rows)
-        if not self.section.calibrate:
-            return constants
-        if self.through_time and len(np.unique(rows.groups[rows.measured])) > 1:
-            names, prior = self.prior(constants)
-            misfit = self.misfit(rows, names, Adjustment(constants), metric)
-            found = descend(misfit, prior, rows.measured.sum())
-            return constants | dict(zip(names, found.tolist(), strict=True))
-        rows = rows.largest_group() if self.through_time else rows.take(rows.measured)
-        setup = self._setup(constants)
-        log = self._log(setup, rows, **{self.output: np.where(rows.measured, rows.target, np.nan)})
-        return (
-            constants | fit_constants(setup, log, [self.output], self._calibration(metric)).values
-        )
-
-    def _run(self, constants: dict[str, float], rows: Observations) -> NDArray:
-        values = self.variables(constants, rows, [self.output]).to_numpy()[:, 0]
+    def _run(self, adjustment: Adjustment, rows: Observations) -> NDArray:
+        values = self.variables(adjustment, rows, [self.output]).to_numpy()[:, 0]
         return self.binding.links[self.output].to_column(values)

@@ -8,31 +8,63 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
 from simdyn import Model
 from simdyn.equations import name_key, split_label
 from simdyn.readers.editing import is_vensim, quoted
+from surrogate.simulators.descent import Prior
 from surrogate.simulators.flows import Flow
 
 _OWN_UNITS, _SHARED_UNITS = 3, 6
 _NO_EDGE = 1e30
+_LONGEST_SPAN = 0.05  # of a run; a longer mean is a mere clock, which would pass for a cause
 # How far a weight may stray beforehand, where arguments are standardised.
-_HIDDEN_SPREAD, _OUTPUT_SPREAD = 0.5, 0.3
+_HIDDEN_SPREAD, _OUTPUT_SPREAD = 0.5, 0.1
+_STEEPNESS = 2  # of a unit at the start, so that each bends in its own part of the range
+
+
+class Recollection(NamedTuple):
+    """The `name` of a driver's excess over its fading mean, and of the `weight` for that span."""
+
+    driver: str
+    name: str
+    weight: str
 
 
 class Layer(NamedTuple):
-    """Hidden units that read some `arguments`, and from which the `flows` get their factors.
+    """Hidden units that read some variables, and from which the `flows` get their factors.
 
-    Each new name ends in `mark`, which keeps it apart from the model's own.
+    They also read how far each `recalled` driver lies above two means of its own past. The spans of
+    those are trained too, and exceed the `step`. Each new name ends in `mark`, which keeps it apart
+    from the model's own.
     """
 
     name: str
-    arguments: list[str]
+    reads: list[str]
     units: int
     flows: list[str]
+    recalled: tuple[str, ...] = ()
+    step: float = 0.0
     mark: str = ""
+
+    @property
+    def recollections(self) -> list[Recollection]:
+        """The short one of each recalled driver, then the long ones."""
+        return [
+            Recollection(
+                driver,
+                self.named(driver, f"above {length} mean"),
+                self.named(driver, f"{length} mean weight"),
+            )
+            for length in ("short", "long")
+            for driver in self.recalled
+        ]
+
+    @property
+    def arguments(self) -> list[str]:
+        """All that the units read."""
+        return [*self.reads, *(each.name for each in self.recollections)]
 
     def named(self, label: str, role: str) -> str:
         """Return the name of a new variable that has this role for a variable, or for the layer."""
@@ -85,15 +117,19 @@ class Networks:
         )
 
     @classmethod
-    def shared(cls, flows: Sequence[Flow], arguments: list[str]) -> Self:
+    def shared(
+        cls, flows: Sequence[Flow], reads: list[str], recalled: Sequence[str] = (), step: float = 0
+    ) -> Self:
         """Return one network for all flows, which can find a cause that an equation leaves out."""
-        return cls([Layer("shared network", arguments, _SHARED_UNITS, [f.name for f in flows])])
+        names = [flow.name for flow in flows]
+        layer = Layer("shared network", reads, _SHARED_UNITS, names, tuple(recalled), step)
+        return cls([layer])
 
     def apart_from(self, model: Model) -> Self:
         """Return the networks under names that the model does not use."""
-        names = list(self.weights)
+        names = [*self.weights, *self.spans]
         for layer in self.layers:
-            names += [*_layer_equations(layer), *map(layer.uncorrected, layer.flows)]
+            names += [*_layer_equations(layer, model), *map(layer.uncorrected, layer.flows)]
         mark = free_mark(model, names)
         return type(self)([layer._replace(mark=mark) for layer in self.layers])
 
@@ -107,6 +143,11 @@ class Networks:
         return list(dict.fromkeys(name for layer in self.layers for name in layer.arguments))
 
     @property
+    def spans(self) -> list[str]:
+        """The names of the weights that set the recollections' spans."""
+        return [each.weight for layer in self.layers for each in layer.recollections]
+
+    @property
     def weights(self) -> list[str]:
         """The names of all weights, layer by layer."""
         groups = (
@@ -114,9 +155,7 @@ class Networks:
         )
         return [name for group in groups for name in group]
 
-    def prior(
-        self, run: pd.DataFrame, rng: np.random.Generator, only: str | None = None
-    ) -> tuple[NDArray, NDArray]:
+    def prior(self, run: pd.DataFrame, rng: np.random.Generator, only: str | None = None) -> Prior:
         """Return weights that correct nothing, and how they may stray, given a run's values.
 
         If `only` one flow is named, the others stay as they are.
@@ -129,14 +168,23 @@ class Networks:
             unscaling[0, 1:] = -mean * gains
             sizes = np.r_[1, np.full(len(gains), max(len(gains), 1) ** -0.5)]
             for _ in range(layer.units):
-                centres.append(unscaling @ rng.normal(0, sizes))
+                centres.append(unscaling @ rng.normal(0, _STEEPNESS * sizes))
                 spreads.append(unscaling * _HIDDEN_SPREAD)
             for flow in layer.flows:
                 centres.append(np.zeros(layer.units + 1))
                 spreads.append(
                     np.eye(layer.units + 1) * (_OUTPUT_SPREAD if only in (None, flow) else 0)
                 )
-        return np.concatenate(centres), block_diag(*spreads)
+        unbounded = np.full(len(self.weights), np.inf)
+        centre, spread = np.concatenate(centres), block_diag(*spreads)
+        return Prior(self.weights, centre, spread, -unbounded, unbounded)
+
+    def spans_prior(self, rows: int, rng: np.random.Generator) -> Prior:
+        """Return spans drawn from a row up to a small part of a run of so many rows."""
+        count, longest = len(self.spans), np.log(max(rows * _LONGEST_SPAN, 2))
+        is_long = np.arange(count) >= count / 2
+        centre = (is_long + rng.random(count)) * longest / 2
+        return Prior.within(self.spans, centre, np.ones(count), -np.inf, np.inf)
 
     def edges(self, run: pd.DataFrame) -> dict[str, float]:
         """Return the constants with which the corrections fade beyond a run's values."""
@@ -150,9 +198,9 @@ class Networks:
 
     def put_into(self, model: Model, flows: Sequence[Flow]) -> Model:
         """Return the model with the networks in it. It runs as before until weights are set."""
-        new: dict[str, str | float] = dict.fromkeys(self.weights, 0.0)
+        new: dict[str, str | float] = dict.fromkeys([*self.weights, *self.spans], 0.0)
         for layer in self.layers:
-            new |= _layer_equations(layer)
+            new |= _layer_equations(layer, model)
         step = "TIME STEP" if is_vensim(model.definition) else "DT"
         for flow in flows:
             layer = self.layer_of(flow.name)
@@ -172,16 +220,21 @@ def free_mark(model: Model, names: Collection[str]) -> str:
     return next(mark for mark in marks if taken.isdisjoint(name_key(n + mark) for n in names))
 
 
-def _layer_equations(layer: Layer) -> dict[str, str | float]:
+def _layer_equations(layer: Layer, model: Model) -> dict[str, str | float]:
     new: dict[str, str | float] = {}
-    units = [layer.named(layer.name, f"unit {unit}") for unit in range(1, layer.units + 1)]
-    for unit, weights in zip(units, layer.hidden, strict=True):
-        new[unit] = f"TANH({_weighted_sum(weights, layer.arguments)})"
-    beyond = []
-    for argument in layer.arguments:
+    smooth = "SMOOTH" if is_vensim(model.definition) else "SMTH1"
+    for driver, name, weight in layer.recollections:
+        x, span = reference(driver), f"{layer.step} * (1 + EXP({quoted(weight)}))"
+        new[name] = f"{x} - {smooth}({x}, {span})"
+    held, beyond = [layer.named(argument, "within range") for argument in layer.arguments], []
+    for argument, name in zip(layer.arguments, held, strict=True):
         new |= zip(layer.edges(argument), (-_NO_EDGE, _NO_EDGE), strict=True)
         low, high, x = *map(quoted, layer.edges(argument)), reference(argument)
-        beyond.append(f"(MAX(0, MAX({low} - {x}, {x} - {high})) / ({high} - {low})) ^ 2")
+        new[name] = f"MIN(MAX({x}, {low}), {high})"
+        beyond.append(f"(({x} - {quoted(name)}) / ({high} - {low})) ^ 2")
+    units = [layer.named(layer.name, f"unit {unit}") for unit in range(1, layer.units + 1)]
+    for unit, weights in zip(units, layer.hidden, strict=True):
+        new[unit] = f"TANH({_weighted_sum(weights, held)})"
     new[reach := layer.named(layer.name, "reach")] = f"EXP(0 - ({' + '.join(beyond) or 0}))"
     for flow in layer.flows:
         new[layer.factor(flow)] = (
@@ -190,9 +243,9 @@ def _layer_equations(layer: Layer) -> dict[str, str | float]:
     return new
 
 
-def _weighted_sum(weights: list[str], labels: list[str]) -> str:
+def _weighted_sum(weights: list[str], names: list[str]) -> str:
     bias, *others = map(quoted, weights)
-    terms = (f"{weight} * {reference(x)}" for weight, x in zip(others, labels, strict=True))
+    terms = (f"{weight} * {quoted(x)}" for weight, x in zip(others, names, strict=True))
     return " + ".join([bias, *terms])
 
 

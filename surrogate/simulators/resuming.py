@@ -15,6 +15,7 @@ from simdyn.equations import Points
 from simdyn.errors import ModelError
 from simdyn.model import Function
 from surrogate.data.observations import Observations
+from surrogate.simulators.base import Adjustment
 from surrogate.simulators.model import ModelSimulator
 
 _STEPS_A_PROGRAM = 256  # each FINAL TIME is compiled anew, so it moves in strides
@@ -29,13 +30,13 @@ class Course:
     def __init__(
         self,
         simulator: ModelSimulator,
-        constants: dict[str, float],
+        adjustment: Adjustment,
         rows: Observations,
         labels: list[str],
         origin: float,
     ) -> None:
         self.simulator, self.labels = simulator, labels
-        setup, log = simulator.bound(constants, rows, labels)
+        setup, log = simulator.bound(adjustment, rows, labels)
         self._first = setup.times[0]
         if (clock := simulator.binding.clock).from_first_row:
             since = clock.times(np.array([origin, rows.times[0]]), 0)[1]
@@ -51,9 +52,8 @@ class Course:
 
     def values(self, start: State | None, levels: Mapping[str, float] | None = None) -> NDArray:
         """Return the values over (row, label); NaN before the `start`, which takes the `levels`."""
-        run = self.simulator.model.run(
-            self._overrides | dict(levels or {}), self.labels, start=start
-        )
+        overrides = self._overrides | dict(levels or {})
+        run = self.simulator.model.run(overrides, self.labels, start=start)
         first, values = self._place(run.index[0]), np.empty((len(self.driven), len(self.labels)))
         for column, reader in enumerate(self._replay.readers):
             part = reader[:, first:]
@@ -130,14 +130,14 @@ class Resumed:
         self,
         number: int,
         simulator: ModelSimulator,
-        constants: dict[str, float],
+        adjustment: Adjustment,
         rows: Observations,
         labels: list[str],
     ) -> pd.DataFrame:
         """Return the variables of the model with this number."""
         values = np.full((len(rows), len(labels)), np.nan)
         if rows.inputs[list(simulator.inputs.values())].notna().all(axis=1).any():
-            course = self.courses[number] = Course(simulator, constants, rows, labels, self.origin)
+            course = self.courses[number] = Course(simulator, adjustment, rows, labels, self.origin)
             values[course.driven] = self.values[number] = course.values(self.states.get(number))
         return pd.DataFrame(values, rows.inputs.index, labels)
 
@@ -161,20 +161,20 @@ class RowByRow:
         self,
         number: int,
         simulator: ModelSimulator,
-        constants: dict[str, float],
+        adjustment: Adjustment,
         rows: Observations,
         labels: list[str],
     ) -> pd.DataFrame:
         """Return the variables of the model with this number."""
         if len(rows) == 1:
             if number not in self._functions:
-                self._functions[number] = _function(simulator, constants, labels)
+                self._functions[number] = _function(simulator, adjustment.constants, labels)
             given = dict(zip(rows.inputs.columns.tolist(), rows.inputs.to_numpy()[0], strict=True))
             links, f = simulator.binding.links, self._functions[number]
             x = np.array([links[name].to_model(given[of]) for name, of in simulator.inputs.items()])
             if f and np.isfinite(x).all() and np.isfinite(values := f(x)).all():
                 return pd.DataFrame(values, rows.inputs.index, labels)
-        return simulator.variables(constants, rows, labels)
+        return simulator.variables(adjustment, rows, labels)
 
 
 def _function(

@@ -84,7 +84,7 @@ class TableSimulator(Simulator):
         inputs[self.cases.inputs.columns] = self.cases.inputs.to_numpy()
         return replace(self.cases, inputs=inputs, target=adjustment.applied(self.cases.target))
 
-    def _run(self, constants: dict[str, float], rows: Observations) -> NDArray:
+    def _run(self, adjustment: Adjustment, rows: Observations) -> NDArray:
         inputs = rows.inputs[list(self.inputs.values())]
         values = self.emulator.predict(inputs.fillna(0))
         return np.where(inputs.notna().all(axis=1), values, np.nan)

@@ -8,10 +8,12 @@ from models import load_model
 import simdyn
 import surrogate
 from simdyn.errors import ScenarioError, SimdynError
-from surrogate.choice import Contender, blended, choose
+from surrogate.choice import Contender, choose, shares
 from surrogate.data.histories import REACH, fading_means
 from surrogate.fitted import Trainer
+from surrogate.simulators.descent import Noise
 from surrogate.simulators.flows import Anatomy
+from surrogate.simulators.inside import middle
 from surrogate.simulators.networks import Networks
 from surrogate.study import run_study
 
@@ -37,10 +39,10 @@ XMILE = """<xmile version="1.0" xmlns="http://docs.oasis-open.org/xmile/ns/XMILE
 <flow name="firing"><eqn>grinding * mill</eqn></flow></variables></model></xmile>"""
 
 
-def log_of(plant, rows=300, seed=0, scale=1):
+def log_of(plant, rows=300, seed=0, scale=1, **start):
     rng = np.random.default_rng(seed)
     feed = pd.Series(scale * rng.uniform(2, 20, rows)[np.arange(rows) // 12])
-    run = plant.run({"feed": feed, "FINAL TIME": rows - 1}, ["feed", "firing"])
+    run = plant.run({"feed": feed, "FINAL TIME": rows - 1} | start, ["feed", "firing"])
     return run.assign(firing=run["firing"] + rng.normal(0, 0.03, rows)).reset_index()
 
 
@@ -188,10 +190,65 @@ def test_runs_share_their_constants_start_afresh_and_are_held_out_whole(hoppers)
     keys = keys_of(hoppers[2]) | {"fusion": "simulator", "data": {"run": "test"}}
     fitted = surrogate.fit(pd.concat(runs[:4], ignore_index=True), scenario=keys)
     assert fitted.constants() == pytest.approx({"speed": 0.12, "grinding": 0.45}, rel=0.02)
-    assert len(fitted.validation) == 160
+    assert len(fitted.validation) == 4 * 38  # each shows two readings, to set its stocks by
     assert error(fitted, runs[4]) < 0.04 > error(fitted, runs[4].drop(columns="test"))
     with pytest.raises(ScenarioError, match="give group or run"):
         surrogate.fit(runs[0], scenario=keys, data={"group": "unit"})
+
+
+def test_each_run_has_its_own_first_stocks_which_do_not_bend_the_constants(hoppers, tmp_path):
+    plant, rng = hoppers[0].replace({"speed": 0.12, "grinding": 0.45}), np.random.default_rng(0)
+    starts = [{"bunker": rng.uniform(0, 150), "mill": rng.uniform(0, 50)} for _ in range(4)]
+    runs = [log_of(plant, 70, n, **start).assign(test=f"T{n}") for n, start in enumerate(starts)]
+    log = pd.concat([run[:60] for run in runs], ignore_index=True)
+    keys = keys_of(hoppers[2]) | {"fusion": "simulator", "data": {"run": "test"}}
+    (trained := surrogate.fit(log, scenario=keys)).save(tmp_path / "model")
+    fitted = surrogate.load(tmp_path / "model")
+    assert sorted(fitted.constants().values()) == pytest.approx([0.12, 0.45], rel=0.02)
+    found = fitted.starts().loc[[f"T{n}" for n in range(4)], ["bunker", "mill"]]
+    np.testing.assert_allclose(found, pd.DataFrame(starts), atol=1.5)
+    assert max(error(fitted, log), error(fitted, runs[0][60:])) < 0.04
+    assert (trained.validation["predicted"] - trained.validation["measured"]).abs().mean() < 0.15
+
+
+def test_networks_find_a_lag_that_the_model_lacks(hoppers):
+    plant = hoppers[0].replace({"filling": "SMOOTH(feed, 25) / 2 + feed / 2"})
+    keys = keys_of(hoppers[2]) | {"fusion": "inside", "split": {"folds": 1}}
+    fitted, new = surrogate.fit(log_of(plant, 400), scenario=keys), log_of(plant, seed=1)
+    assert error(fitted, new) < error(fitted, new, "simulated") / 2
+
+
+@pytest.mark.parametrize("blank", [False, True])
+def test_gaps_in_the_drivers_are_not_taken_for_faults_of_the_model(hoppers, blank):
+    log, new = log_of(hoppers[1], 500), log_of(hoppers[1], seed=1)
+    lost = log.index % 125 > 100
+    log = log.assign(feed=log["feed"].mask(lost)) if blank else log[~lost]
+    keys = keys_of(hoppers[2]) | {"fusion": "inside", "split": {"folds": 1}}
+    with pytest.warns(UserWarning) as notes:
+        fitted = surrogate.fit(log, scenario=keys)
+    assert any("follow gaps in the inputs" in str(note.message) for note in notes)
+    result = fitted.predict(new)
+    assert error(fitted, new) < 0.04 and (result["upper"] - result["lower"]).mean() < 0.4
+    assert fitted.findings()["flow"][0] == "transfer"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_alternating_noise_does_not_hide_a_slow_error(seed):
+    rng = np.random.default_rng(seed)
+    slow = rng.normal(size=40).repeat(100)
+    hidden = slow + (-1) ** np.arange(4000)  # its neighbours are not alike at all
+    assert Noise.of(hidden).worth < Noise.of(rng.normal(size=4000)).worth / 20
+
+
+def test_stray_models_do_not_move_the_middle():
+    values = np.random.default_rng(0).normal(10, 0.1, size=(12, 50))
+    values[:3] *= [[100], [-100], [7]]
+    np.testing.assert_allclose(middle(values), 10, atol=0.2)
+
+
+def test_a_blends_shares_follow_the_errors_and_leave_out_the_poor():
+    assert shares({"b": 3.0, "a": 1.0, "c": 20.0}) == pytest.approx({"a": 0.75, "b": 0.25})
+    assert shares({"a": 1.0, "exact": 0.0}) == {"exact": 1.0}
 
 
 def test_a_plant_with_memory_is_found_though_its_model_has_none(boiler, plant):
@@ -224,8 +281,6 @@ def test_fading_means_are_those_of_a_runs_known_and_recent_rows():
 
 def test_errors_that_cancel_are_blended_but_not_on_a_few_rows():
     errors = dict(zip("ab", np.random.default_rng(0).normal(size=(2, 400)), strict=True))
-    errors["c"] = 3 * errors["a"]
-    assert sorted(blended(errors, np.zeros(400), "rmse")) == ["a", "b"]
     for rows, winner in (400, "blend"), (7, "a"):
         contenders = {
             "a": Contender(0, errors["a"][:rows] ** 2),
