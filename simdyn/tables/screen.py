@@ -188,18 +188,29 @@ class Screen:
             length = np.bincount(runs)[runs] if hindsight else np.arange(len(runs)) - first + 1
             found = repeats[:, column] & (length >= habits["frozen_after"][column])
             if habits["role"][column] == "load":
-                found &= self._disputed(values, int(column), runs if hindsight else None)
+                found &= self._disputed(values, int(column), first, hindsight)
             frozen[:, column] = found
         return frozen
 
-    def _disputed(self, values: Floats, load: int, runs: NDArray[np.intp] | None) -> Marks:
-        """Return where what burns says that a standing load moved: in that row, or in its run."""
+    def _disputed(
+        self, values: Floats, load: int, first: NDArray[np.intp], hindsight: bool
+    ) -> Marks:
+        """Return where what burns says that a load moved, which has stood since the rows `first`.
+
+        A doubt lasts while the load stands, or it would lapse whenever the true load passed by.
+        """
         if load not in self._family:
             return np.zeros(len(values), bool)
         shares = values / self._habits["full"]
         witnesses = shares[:, self._family[self._family != load]]
         apart = np.fmin.reduce(abs(witnesses - shares[:, [load]]), axis=1) > AT_LOAD / 2
-        return apart if runs is None else (np.bincount(runs, apart) > _LONE)[runs]
+        if hindsight:
+            return (np.bincount(first, apart) > _LONE)[first]
+        counts, since = (
+            np.append(0, apart.cumsum()),
+            np.maximum(first, np.arange(len(first)) - MEMORY),
+        )
+        return apart | (counts[1:] - counts[since] > _LONE)
 
 
 def screen(values: ArrayLike, sensors: Sequence[Sensor], units: ArrayLike | None = None) -> Faults:

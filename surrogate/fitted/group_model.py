@@ -169,7 +169,7 @@ class GroupModel:
         """Predict one unit's next rows. The memory moves on: wholly if it is to `keep` them."""
         names, group = [*signature.inputs, signature.target], str(rows.groups[0])
         values = np.column_stack([rows.inputs.to_numpy(), rows.target])
-        doubtful = self._may_be_freezing(memory, rows.target)
+        doubtful = self._may_be_freezing(memory, values)
         faults, before = self._faults(memory, values)
         alarms = list(sensor_alarms(rows.times, group, names, faults, before))
         if faults.any():
@@ -213,6 +213,10 @@ class GroupModel:
     @cached_property
     def _screen(self) -> Screen:
         return Screen.from_json(self.habits)
+
+    @cached_property
+    def _fine(self) -> NDArray:
+        return np.array([own.get("frozen_after", np.inf) <= _FINE_SENSOR for own in self.habits])
 
     @cached_property
     def _still_columns(self) -> list[int]:
@@ -260,12 +264,19 @@ class GroupModel:
         shift[rows] = np.nan_to_num(gain * (outputs - unfiltered))
         return shift
 
-    def _may_be_freezing(self, memory: Memory, readings: NDArray) -> NDArray:
-        """Return where a fine sensor repeats itself. The screen needs more rows to be sure."""
-        if not self.habits or self.habits[-1].get("frozen_after", np.inf) > _FINE_SENSOR:
-            return np.zeros(len(readings), bool)
-        last = np.nan if memory.seen is None else memory.seen[-1, -1]
-        return readings == np.append(last, readings[:-1])
+    def _may_be_freezing(self, memory: Memory, values: NDArray) -> NDArray:
+        """Return the rows where a fine sensor repeats itself, before the screen can be sure.
+
+        An input that stands for longer, or at zero, and that the screen lets pass, is truly level.
+        """
+        if not self._fine.any():
+            return np.zeros(len(values), bool)
+        seen = values if memory.seen is None else np.vstack([memory.seen, values])
+        repeats = np.diff(seen, axis=0, prepend=np.nan) == 0
+        places = np.arange(len(seen))[:, None]
+        stood = places - np.maximum.accumulate(np.where(repeats, 0, places))
+        repeats[:, :-1] &= ((stood < _FINE_SENSOR) & (seen != 0))[:, :-1]
+        return repeats[-len(values) :, self._fine].any(axis=1)
 
     def _faults(self, memory: Memory, values: NDArray) -> tuple[NDArray, NDArray]:
         """Return the faults of the rows' inputs and reading, and those of the row before."""

@@ -93,6 +93,18 @@ def test_a_sensor_that_freezes_does_not_pull_the_correction_before_it_is_found(u
     assert np.allclose(live.predict(log.loc[603:])["corrected"], corrected.loc[603:])
 
 
+@pytest.mark.parametrize("first", range(600, 624, 4))
+def test_an_input_that_freezes_is_not_taken_for_a_drift(unit, fitted, first):
+    true = unit()[400:]
+    log = true.copy()
+    log.loc[first : first + 40, "Load (MW)"] = log.loc[first, "Load (MW)"]
+    assert fitted.alarms(log)["kind"].tolist() == ["frozen"]
+    corrected = fitted.predict(log)["corrected"]
+    assert (corrected / true["CO2 (t)"] - 1).abs().loc[first + 41 :].max() < 0.04
+    live = fitted.update(log.loc[:first]).update(log.loc[first + 1 : first + 2])
+    assert np.allclose(live.predict(log.loc[first + 3 :])["corrected"], corrected.loc[first + 3 :])
+
+
 def test_a_row_that_comes_twice_in_a_batch_is_taken_in_once(unit, fitted):
     log = unit()
     once, twice = (fitted.update(pd.concat([log[400:430], log[i:440]])) for i in (430, 425))
