@@ -35,7 +35,12 @@ class Setup:
     @property
     def saved_step(self) -> float:
         """The time between a run's saved values."""
-        return float(self.times[1] - self.times[0]) if len(self.times) > 1 else self.time_step
+        if len(self.times) < 2:
+            return self.time_step
+        # Saved times are rounded, and that error would add up over many steps.
+        gap = float(self.times[1] - self.times[0])
+        exact = self.time_step * round(gap / self.time_step)
+        return exact if np.isclose(gap, exact, rtol=1e-6, atol=0) else gap
 
     @property
     def time_step(self) -> float:
