@@ -68,6 +68,10 @@ class Structure:
                 return self._names[name_key(candidate)]
         raise ModelError(f'"{name}" controls the run, and is not part of the model\'s structure.')
 
+    def has_memory(self, name: str) -> bool:
+        """Return whether a variable's own equation holds a stock, a smooth or a delay."""
+        return self.name(name) in self._with_memory
+
     @cached_property
     def _measured(self) -> tuple[dict[tuple[str, str], Polarity], str]:
         links = (

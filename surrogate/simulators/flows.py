@@ -81,13 +81,13 @@ class Anatomy:
         return [label for label in labels if run[label].nunique() > 1][:_MOST_SHARED]
 
     def _found(self, run: pd.DataFrame) -> list[str]:
-        """Return the output and the stocks' flows.
+        """Return the output, and the flows into and out of stocks, smooths and delays.
 
         A flow that changes its sign closes a gap, and no factor on it moves the level at which it
         stops. So its causes are corrected too.
         """
         found = {self._output}
-        for stock in filter(lambda name: self._is(name, "stock"), self._nearest):
+        for stock in filter(self._structure.has_memory, self._nearest):
             for flow in self._causes(stock):
                 values = run[self.model.names(flow)]
                 is_signed = (values.min() < -1e-3 * values.max()) & (values.max() > 0)
