@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any, TypeVar
@@ -14,6 +15,7 @@ from simdyn.files import StrPath
 from simdyn.progress import Progress, silent
 from simdyn.scenario import load_scenario
 from simdyn.tables import Table, read_table
+from surrogate.choice import Metric
 from surrogate.data.observations import Observations
 from surrogate.fitted.contest import Contest
 from surrogate.fitted.group_model import GroupModel
@@ -37,7 +39,16 @@ from surrogate.uncertainty.intervals import check_coverage
 Schema = TypeVar("Schema", bound=FitScenario)
 
 _FIXED = ("target", "data", "split", "simulator")
-_SHAPE_THE_ROWS = {"features", "exclude", "prepare", "select", "seed", "minimum", "screen"}
+_SHAPE_THE_ROWS = {
+    "features",
+    "exclude",
+    "prepare",
+    "select",
+    "seed",
+    "minimum",
+    "screen",
+    "metric",
+}
 _SAMPLE_ROWS = 64
 
 
@@ -116,17 +127,23 @@ class Trainer:
         key = scenario.model_dump_json(include=_SHAPE_THE_ROWS)
         if key not in self._benches:
             self._benches[key] = Workbench(
-                self.table, scenario, self.simulator, self._calibrate, self._progress
+                self.table,
+                scenario,
+                self.simulator,
+                partial(self._calibrate, scenario.metric),
+                self._progress,
             )
         return self._benches[key]
 
-    def _calibrate(self, rows: Observations) -> Adjustment:
+    def _calibrate(self, metric: Metric, rows: Observations) -> Adjustment:
         assert self.simulator
         read = [*self.simulator.inputs.values(), *self.simulator.section.largest.values()]
-        key = joblib.hash([rows.inputs[read].to_numpy(), rows.target, rows.times, rows.complete])
+        key = joblib.hash(
+            [rows.inputs[read].to_numpy(), rows.target, rows.times, rows.complete, metric]
+        )
         if key not in self._adjustments:
             self._progress("Calibrating the simulator", 0, 1)
-            self._adjustments[key] = self.simulator.calibrate(rows, self.scenario.metric)
+            self._adjustments[key] = self.simulator.calibrate(rows, metric)
             self._progress("Calibrating the simulator", 1, 1)
         return self._adjustments[key]
 

@@ -56,9 +56,13 @@ class Simulator:
 
     def calibrate(self, rows: Observations, metric: Metric = "mae") -> Adjustment:
         """Fit to the rows that have a measurement."""
-        found = self._fitted(rows, metric)
+        return self.scaled(Adjustment({}), rows)
+
+    def scaled(self, found: Adjustment, rows: Observations) -> Adjustment:
+        """Return an adjustment with the scale or shift that suits the rows, if it takes one."""
         if not self.section.scales_output:
             return found
+        found = found._replace(scale=1.0, shift=0.0)
         simulated, measured = self.predict(found, rows)[rows.measured], rows.target[rows.measured]
         if simulated.min() >= 0 and (positive := simulated > 0).any():
             return found._replace(scale=_typical_ratio(measured[positive], simulated[positive]))
@@ -71,9 +75,6 @@ class Simulator:
     def make_rows(self, adjustment: Adjustment, rows: Observations, seed: int) -> Observations:
         """Return simulated rows with the columns of the measured `rows`."""
         raise NotImplementedError
-
-    def _fitted(self, rows: Observations, metric: Metric) -> Adjustment:
-        return Adjustment({})
 
     def _run(self, adjustment: Adjustment, rows: Observations) -> NDArray:
         raise NotImplementedError

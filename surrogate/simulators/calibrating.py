@@ -17,20 +17,23 @@ if TYPE_CHECKING:
 
 # Even under squared errors, a stretch that the model cannot follow must not rule.
 _TOLERANCES = {"rmse": 3, "mae": 1, "mape": 1}
+_TURNS = 3  # in which the starts and the output's scale settle on each other
 
 
 def calibrated(simulator: "ModelSimulator", rows: Observations, metric: Metric) -> Adjustment:
     """Return the constants that fit the rows best and, if there are several runs, their starts."""
     found = Adjustment(simulator.largest(rows))
-    if not (simulator.through_time and len(np.unique(rows.groups[rows.measured])) > 1):
-        return _on_one_run(simulator, found, rows, metric) if simulator.section.calibrate else found
+    has_runs = simulator.through_time and len(np.unique(rows.groups[rows.measured])) > 1
     if simulator.section.calibrate:
-        found = refitted(simulator, found, rows, metric, Noise(rows.measured.sum()))
-    if not simulator.binding.clock.from_first_row:
+        found = _best_constants(simulator, found, rows, metric, has_runs)
+    found = simulator.scaled(found, rows)
+    if not (has_runs and simulator.stocks and simulator.binding.clock.from_first_row):
         return found
-    errors = (simulator.predict(found, rows) - rows.target)[rows.measured]
+    noise = Noise.of((simulator.predict(found, rows) - rows.target)[rows.measured])
     found = found._replace(starts=_own_starts(simulator, found, rows))
-    return refitted(simulator, found, rows, metric, Noise.of(errors))
+    for _ in range(_TURNS if simulator.section.scales_output else 1):
+        found = simulator.scaled(refitted(simulator, found, rows, metric, noise), rows)
+    return found
 
 
 def refitted(
@@ -70,26 +73,52 @@ def refitted(
     )
 
 
-def _on_one_run(
-    simulator: "ModelSimulator", start: Adjustment, rows: Observations, metric: Metric
+def _best_constants(
+    simulator: "ModelSimulator",
+    start: Adjustment,
+    rows: Observations,
+    metric: Metric,
+    has_runs: bool,
 ) -> Adjustment:
-    """Return the fit of `simdyn calibrate`, which also serves constants that have no slopes."""
+    """Return the nearest best fit, or the best of all if a constant has no slope to follow.
+
+    A fixed delay's time has none, nor has a threshold.
+    """
+    own, noise = _constants(simulator, start.constants), Noise(rows.measured.sum())
+    if has_runs:
+        found = refitted(simulator, start, rows, metric, noise)
+    else:
+        found = _on_one_run(simulator, start, rows, metric, "local")
+    values = [found.constants[name] for name in own.names]
+    is_still = np.isclose(values, own.centre, rtol=0, atol=1e-12 * own.spread.diagonal())
+    if not (is_still & (own.low < 0) & (own.high > 0)).any():
+        return found
+    found = _on_one_run(simulator, start, rows, metric, "global")
+    return refitted(simulator, found, rows, metric, noise) if has_runs else found
+
+
+def _on_one_run(
+    simulator: "ModelSimulator", start: Adjustment, rows: Observations, metric: Metric, search: str
+) -> Adjustment:
+    """Return the fit of `simdyn calibrate` to the run that has the most readings."""
     from simdyn.experiments.calibration import fit_constants
 
     rows = rows.largest_group() if simulator.through_time else rows.take(rows.measured)
     setup, output = simulator.setup(start.constants), simulator.output
     log = simulator.log(setup, rows, **{output: np.where(rows.measured, rows.target, np.nan)})
-    found = fit_constants(setup, log, [output], _scenario(simulator, metric))
+    found = fit_constants(setup, log, [output], _scenario(simulator, metric, search))
     return Adjustment(start.constants | found.values)
 
 
-def _scenario(simulator: "ModelSimulator", metric: Metric) -> "CalibrationScenario":
+def _scenario(
+    simulator: "ModelSimulator", metric: Metric = "mae", search: str = "local"
+) -> "CalibrationScenario":
     from simdyn.experiments.calibration import CalibrationScenario
     from simdyn.scenario import load_scenario
 
     section = simulator.section
     keys = {"model": simulator.model.name, "constants": section.calibrate, "prior": section.prior}
-    keys |= {"search": "local", "independent": not simulator.through_time}
+    keys |= {"search": search, "independent": not simulator.through_time}
     keys["loss"] = "squared" if metric == "rmse" else "huber"
     return load_scenario(keys, CalibrationScenario)
 
@@ -100,7 +129,7 @@ def _constants(simulator: "ModelSimulator", values: dict[str, float]) -> Prior:
     from simdyn.experiments.inputs import factors_of
 
     setup = simulator.setup({name: values[name] for name in simulator.section.largest})
-    factors = factors_of(setup, _scenario(simulator, "mae").constants, None)
+    factors = factors_of(setup, _scenario(simulator).constants, None)
     starts = [(values.get(f.name, f.base), f.low, f.high) for f in factors]
     own, low, high = np.reshape(starts, (-1, 3)).T
     centre = np.clip(np.where(np.isnan(own), (low + high) / 2, own), low, high)

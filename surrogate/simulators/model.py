@@ -82,6 +82,10 @@ class ModelSimulator(Simulator):
         """The stocks that lead to the output, the nearest first; none if it runs row by row."""
         return Anatomy(self.model, self.output, self.inputs).stocks if self.through_time else []
 
+    def calibrate(self, rows: Observations, metric: Metric = "mae") -> Adjustment:
+        """Fit to the rows that have a measurement."""
+        return calibrated(self, rows, metric)
+
     def limits(self, variable: str) -> NDArray:
         """Return the range that the model gives an input, in its column's unit; NaN if open."""
         ends = self.model.variables.loc[variable, ["low", "high"]].to_numpy(float)
@@ -167,9 +171,6 @@ class ModelSimulator(Simulator):
 
     def _are_alone(self, rows: Observations) -> bool:
         return not (self.through_time and rows.step)
-
-    def _fitted(self, rows: Observations, metric: Metric) -> Adjustment:
-        return calibrated(self, rows, metric)
 
     def _run(self, adjustment: Adjustment, rows: Observations) -> NDArray:
         values = self.variables(adjustment, rows, [self.output]).to_numpy()[:, 0]
