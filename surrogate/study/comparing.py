@@ -97,6 +97,9 @@ def compare(trainer: Trainer, scenario: StudyScenario, progress: Progress) -> Ri
         rivals[f"{name} ({done + 1})" if name in rivals else name] = fitted
     if _was_tried_inside(rivals.values()):
         rivals[INSIDE] = trainer.fit(fusion=["inside"])
+        # A line has no memory, so it would be an unfair stand-in for a learner alone.
+        alone = trainer.fit(model=["lstm"], fusion=["none"])
+        rivals.setdefault(_full_name("", "", alone), alone)
     progress("Fitting the rivals", len(entries), len(entries))
     notes = [
         f"Left out, as {why}: {'; '.join(dict.fromkeys(who))}." for why, who in left_out.items()

@@ -89,7 +89,8 @@ def check_surrogate(
         inputs = pd.DataFrame({name: table.numbers(name) for name in fitted.features}, rows.index)
     if fitted.fusion == "simulator":
         inputs = "This model is the simulator itself."
-    elif fitted.simulator and fitted.simulator.makes_rows:
+    elif fitted.simulator and fitted.simulator.makes_rows and not fitted.simulator.has_memory:
+        # A probe takes each row alone, which would leave stocks no time to answer.
         inputs = _probe(fitted)
     checked = run_checks(
         rows, inputs, limits, fitted.target, fitted.unit, fitted.scenario.synthetic
