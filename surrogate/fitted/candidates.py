@@ -69,8 +69,9 @@ class Candidate(NamedTuple):
     @property
     def complexity(self) -> tuple[int, int, int]:
         """A key that sorts the simpler first. A blend is steadier than a single curve."""
-        rank = {"": 0, MEAN: 0, "linear": 1}.get(self.model, 4 if self.tuned_by else 3)
-        rank = {BLEND: 2, "inside": 3}.get(self.fusion, rank)
+        line = 3 if self.history else 1
+        rank = {"": 0, MEAN: 0, "linear": line}.get(self.model, 5 if self.tuned_by else 4)
+        rank = {BLEND: 2, "inside": 4}.get(self.fusion, rank)
         return rank, len(self.history), [*FUSIONS, BLEND].index(self.fusion)
 
 

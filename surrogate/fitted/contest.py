@@ -18,7 +18,7 @@ from surrogate.fitted.scoreboard import Scoreboard
 
 _AUTO_LEARNERS = ("delm", "xgboost")
 _ROWS_FOR_CURVES = 30
-_ROWS_FOR_MEMORY = 200
+_ROWS_FOR_HISTORY = 200  # with fewer, its many like columns are safe only within a blend
 # A corrected model keeps its balances where no held-out row went, so it counts for more in a blend.
 _STANDING_OF_INSIDE = 3
 _SIMULATOR, _INSIDE = Candidate("", "simulator"), Candidate("", "inside")
@@ -64,7 +64,7 @@ class Contest:
         """Try each learner in the plain fusions; if one shows promise, in the others, and tuned."""
         board, baselines = self.board, baselines + candidates(["linear"], plainest(fusions))
         if self._rows >= _ROWS_FOR_CURVES:
-            if self._history:
+            if self._history or (self._has_stocks and board.scenario.history is None):
                 return self._with_memory(names, fusions, baselines)
             names = [*names, *_AUTO_LEARNERS]
             if "none" in fusions and not board.bench.simulator:
@@ -86,7 +86,8 @@ class Contest:
         plain += candidates(["linear", "xgboost"], plainest(fusions), self._history)
         if not (self._has_stocks or names) and board.leader(baselines + plain).model == "linear":
             return baselines + plain  # no curve shows promise, so the slow networks are spared
-        curves = candidates(["xgboost", "bp", "lstm", *names], stacked, self._history)
+        spans = self._history or spans_for(self._rows)
+        curves = candidates(["xgboost", "bp", "lstm", *names], stacked, spans)
         curves.append(board.tuned(board.leader([each for each in curves if each.model == "lstm"])))
         curves = self._blend([each for each in baselines if each == _INSIDE] + curves)
         return list(dict.fromkeys(baselines + plain + curves))
@@ -117,7 +118,7 @@ class Contest:
     def _has_stocks(self) -> bool:
         """Whether the simulator remembers, and there are rows enough to learn how it errs."""
         simulator = self.board.bench.simulator
-        return bool(simulator and simulator.has_memory and self._rows >= _ROWS_FOR_MEMORY)
+        return bool(simulator and simulator.has_memory and self._rows >= _ROWS_FOR_CURVES)
 
     @cached_property
     def _history(self) -> tuple[int, ...]:
@@ -126,12 +127,12 @@ class Contest:
         Slow inputs make a long span a mere clock, which a learner would take for a cause.
         """
         asked, bench, spans = self.board.scenario.history, self.board.bench, spans_for(self._rows)
-        if asked is False:
+        if asked is False or (not asked and self._rows < _ROWS_FOR_HISTORY):
             return ()
         if self._has_stocks:
             return spans
         is_timed = bench.signature.time_kind != "rows"
-        if not (asked or (bench.simulator and is_timed and self._rows >= _ROWS_FOR_MEMORY)):
+        if not (asked or (bench.simulator and is_timed)):
             return ()
         fusion = "residual" if bench.simulator else "none"
         lines = [Candidate("linear", fusion, history=spans[:n]) for n in range(len(spans) + 1)]
