@@ -100,6 +100,7 @@ _CLASSES = {
         "waiting reading": "Reading",
     },
     "surrogate.uncertainty.stocks": {"stock noise": "StockNoise", "filtered stocks": "Filtered"},
+    "surrogate.uncertainty.forgetting": {"forgetting": "Forgetting", "doubt": "Doubt"},
     "surrogate.uncertainty.region": {"region": "Region"},
     "surrogate.fitted.memory": {"unit memory": "Memory"},
     "surrogate.scenario": {"scenario": "FitScenario"},

@@ -19,8 +19,9 @@ from surrogate.fitted.training import Training
 from surrogate.fusion import Inputs
 from surrogate.scenario import FitScenario
 from surrogate.select.selector import Selector
-from surrogate.simulators import Simulator
+from surrogate.simulators import ModelSimulator, Simulator
 from surrogate.simulators.resuming import Resumed, RowByRow
+from surrogate.uncertainty.forgetting import Doubt, Doubts, Forgetting
 from surrogate.uncertainty.region import Region
 from surrogate.uncertainty.stocks import StockNoise, filtered_through
 from surrogate.uncertainty.tracking import Band, ErrorModel, Stream
@@ -30,6 +31,8 @@ _MOST_ELASTICITY = 2  # beyond its range, 1% more of it then moves the predictio
 _MOST_DRIFT = 0.15  # of the prediction; a model with stocks that strays more errs in its dynamics
 _STEP_ROWS = 32  # that a cleaning step with no window of its own looks back on
 _FINE_SENSOR = 10  # one that counts as frozen after so few rows hardly ever repeats by chance
+_CLEAR_DOUBT = 0.75  # of the half-width; it widens an interval by a quarter
+_READINGS_A_STOCK = 3
 _NO_NUMBER = (Fault.SENTINEL, Fault.IMPOSSIBLE)
 
 
@@ -73,6 +76,7 @@ class GroupModel:
     errors: ErrorModel
     habits: list[dict[str, Any]]
     stock_noise: StockNoise | None = None
+    forgetting: Forgetting | None = None
 
     @classmethod
     def of(
@@ -105,6 +109,9 @@ class GroupModel:
         # A late reading would have to take the stocks back in time.
         if stocks is not None and not delay and getattr(pipeline.fusion, "needs_simulator", False):
             noise = StockNoise.of(stocks, whole.predicted, rows.target[cohort.held] - held_out)
+        forgetting = None
+        if isinstance(simulator, ModelSimulator) and stocks is not None and pipeline.adjustment:
+            forgetting = Forgetting.of(simulator, pipeline.adjustment, training.rows)
         return cls(
             pipeline,
             training.screen,
@@ -115,6 +122,7 @@ class GroupModel:
             errors,
             habits_of(rows, signature) if scenario.screen else [],
             noise,
+            forgetting if getattr(pipeline.fusion, "needs_simulator", False) else None,
         )
 
     @property
@@ -131,6 +139,7 @@ class GroupModel:
         memory = self.new_memory()
         inputs, predicted, *_ = self.values_after(memory, rows, simulator, keep=True)
         memory.trained_to = memory.time
+        self._doubts(memory, rows, inputs)
         if rows.measured.sum() >= FEWEST_ROWS:
             stream = _stream(rows, inputs, predicted).take(rows.measured)
             memory.track, level = self.errors.rehearsed(stream)
@@ -175,11 +184,19 @@ class GroupModel:
         if faults.any():
             rows = _without(rows, faults, signature)
         lacks_stocks = memory.lacks_stocks(rows.times[0])
+        if self.forgetting and lacks_stocks:
+            memory.doubt = Doubt(size=float(self.forgetting.sizes[-1]))
+        elif self.forgetting and np.isinf(memory.origin):
+            memory.doubt = Doubt(size=self.forgetting.at_start)
         inputs, unlevelled, run, _ = found = self.values_after(memory, rows, simulator, keep)
         predicted = self.errors.band(memory.level, unlevelled, rows.times)
         stream = _stream(rows, inputs, unlevelled)
         if memory.shape is not None:
             predicted = self.errors.shaped(predicted, memory.shape, memory.level.time, stream)
+        doubts = self._doubts(memory, rows, inputs)
+        unseen = self.errors.deviations * doubts.sizes
+        unsure = unseen > _CLEAR_DOUBT * predicted.half
+        predicted = predicted._replace(half=np.hypot(predicted.half, unseen))
         columns = self._ends(predicted, "prediction", "lower", "upper")
         columns["simulated"] = np.where(rows.complete, inputs.simulated, np.nan)
         if correct:
@@ -187,11 +204,16 @@ class GroupModel:
             stream = stream._replace(measured=np.where(doubtful, np.nan, rows.target))
             shift, lasting = np.zeros(len(rows)), None
             if run:
-                shift = self._shift_by_stocks(
-                    memory, found, stream.measured - predicted.centre, keep
-                )
+                errors = stream.measured - predicted.centre
+                shift = self._shift_by_stocks(memory, found, errors, doubts.added, keep)
                 lasting = predicted._replace(centre=predicted.centre + shift)
-            corrected, changes = self.errors.correct(memory.track, stream, shift, lasting)
+                # Until the stocks are found, readings tell nothing of the plant's level.
+                needed = (
+                    _READINGS_A_STOCK * len(self.stock_noise.names) if self.stock_noise else np.inf
+                )
+                unfound = unsure & (doubts.readings < needed)
+                stream = stream._replace(measured=np.where(unfound, np.nan, stream.measured))
+            corrected, changes = self.errors.correct(memory.track, stream, shift, lasting, unseen)
             columns |= self._ends(corrected, "corrected", "corrected_lower", "corrected_upper")
             for row, change in changes.items():
                 relative = self.errors.drift.floor is not None
@@ -207,6 +229,7 @@ class GroupModel:
             notes[notes == ""] = (
                 "the stocks of this time are not kept: give the rows from the first"
             )
+        notes[unsure & (notes == "")] = "the stocks are in doubt, as earlier inputs are not known"
         columns["note"] = notes
         return Followed(columns, sorted(alarms, key=lambda a: a.time), unlevelled, rows.target)
 
@@ -232,8 +255,19 @@ class GroupModel:
     def _row_by_row(self) -> RowByRow:
         return RowByRow()
 
+    def _doubts(self, memory: Memory, rows: Observations, inputs: Inputs) -> Doubts:
+        """Return the rows' doubts from unseen inputs, and move the memory's on."""
+        found, known = Doubts(*np.zeros((3, len(rows)))), ~np.isnan(inputs.simulated)
+        if self.forgetting and known.any():
+            memory.doubt, own = self.forgetting.along(
+                memory.doubt, rows.times[known], rows.measured[known]
+            )
+            for column, values in zip(found, own, strict=True):
+                column[known] = values
+        return found
+
     def _shift_by_stocks(
-        self, memory: Memory, found: Values, errors: NDArray, keep: bool
+        self, memory: Memory, found: Values, errors: NDArray, gaps: NDArray, keep: bool
     ) -> NDArray:
         """Return how far the earlier readings, through the stocks, move each row's value.
 
@@ -259,6 +293,7 @@ class GroupModel:
             first,
             unfiltered + errors[rows] / gain,
             np.maximum(half / self.errors.deviations, 1e-6 * self.errors.terms.size) / gain,
+            gaps[rows] / (self.forgetting.sizes[-1] or 1) if self.forgetting else gaps[rows],
             keep,
         )
         shift[rows] = np.nan_to_num(gain * (outputs - unfiltered))

@@ -11,6 +11,7 @@ from simdyn import State
 from surrogate.data.observations import Observations
 from surrogate.simulators.resuming import Resumed
 from surrogate.uncertainty.drift import Level
+from surrogate.uncertainty.forgetting import Doubt
 from surrogate.uncertainty.stocks import Filtered
 from surrogate.uncertainty.tracking import Track
 
@@ -23,6 +24,7 @@ class Memory:
     `recent` has the inputs that later windows look back on. `seen` is the screen's memory, and
     `faults` its verdict on the last row. The models' run began at `origin`, and has reached their
     `states` at the time `stopped`; `filtered` has the stocks as the readings put them.
+    `doubt` is what unseen inputs have left.
     """
 
     level: Level
@@ -37,6 +39,7 @@ class Memory:
     stopped: float = -np.inf
     states: dict[int, State] = field(default_factory=dict)
     filtered: Filtered | None = None
+    doubt: Doubt = Doubt()  # noqa: RUF009
 
     def copy(self) -> Self:
         """Return a memory that can move on while this one stays."""

@@ -23,12 +23,13 @@ from surrogate.models.base import Examples
 from surrogate.scenario import FitScenario
 from surrogate.select.selector import Selector
 from surrogate.simulators import Adjustment, ModelSimulator, Simulator
-from surrogate.simulators.gaps import in_doubt
 from surrogate.simulators.inside import Corrected, InsideTrainer, Wirings, middle
 from surrogate.simulators.made_rows import training_set
+from surrogate.uncertainty.forgetting import Forgetting, driven, has_gaps
 
 # A group's own level counts n/(n + this) with n rows: one row is drawn a fifth towards the rest.
 _LEVEL_ROWS = 0.25
+_TOLERATED_DOUBT = 0.5  # of the model's usual error
 
 
 class Workbench:
@@ -74,11 +75,25 @@ class Workbench:
         self._trainings: dict[tuple[str, bytes], Training] = {}
 
     def _without_doubtful(self, rows: Observations) -> Observations:
-        """Return the rows without the readings that follow a gap too closely."""
-        if not (isinstance(self.simulator, ModelSimulator) and self.simulator.has_memory):
+        """Return the rows without the readings that follow a gap too closely.
+
+        A fit would take the stocks' error there for a fault of the model.
+        """
+        if not (isinstance(simulator := self.simulator, ModelSimulator) and simulator.has_memory):
             return rows
-        doubtful = in_doubt(self.simulator, rows, self.calibrate)
-        if not doubtful.any() or (rows.measured & ~doubtful).sum() < FEWEST_ROWS:
+        known = rows.take(is_driven := driven(simulator, rows))
+        if not (has_gaps(known) and known.measured.any()):
+            return rows
+        adjustment, doubtful = (
+            self.calibrate(rows.only_measured_at(is_driven)),
+            rows.measured.copy(),
+        )
+        errors = (simulator.predict(adjustment, known) - known.target)[known.measured]
+        tolerated = _TOLERATED_DOUBT * np.median(np.abs(errors))
+        doubtful[is_driven] &= Forgetting.of(simulator, adjustment, rows).in_doubt(known, tolerated)
+        doubtful &= is_driven
+        # A model that forgets too slowly is no better off without those readings.
+        if not 0 < doubtful.sum() <= rows.measured.sum() / 2 - FEWEST_ROWS:
             return rows
         self.notes.append(
             f"{doubtful.sum():,} of {rows.measured.sum():,} readings were not learned from. They "

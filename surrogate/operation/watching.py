@@ -60,7 +60,7 @@ class Watch:
         self._feed = Feed(self._fitted, self.folder / ".lines.csv")
         self._numbers = ["prediction", "lower", "upper"]
         self._numbers += ["simulated", *_CORRECTED] if fitted.simulator else _CORRECTED
-        self._has_groups = bool(fitted.groups)
+        self._has_groups = bool(fitted.groups or fitted.scenario.data.run)
         self.columns = ["time", "group"][: 1 + self._has_groups]
         self.columns += [*self._numbers, "outside", "note"]
         self._identity = [fitted.target, fitted.label, fitted.rows, fitted.seconds]

@@ -1,7 +1,7 @@
 """Readings update a model's stocks: an extended Kalman filter, with slopes from nudged runs."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -112,12 +112,14 @@ def filtered_through(
     first: int,
     readings: NDArray,
     deviations: NDArray,
+    gaps: NDArray,
     to_the_end: bool,
 ) -> tuple[Filtered | None, NDArray]:
     """Return the filter after a course's rows from the `first` on, and each one's output.
 
     It begins at the first reading, from the run at `start`. Before that, and where a run fails, the
     output is NaN. Unless it must go `to_the_end`, the rows after the last reading take one run.
+    A gap before a row leaves the stocks in doubt by its share of their spreads among the `gaps`.
     """
     outputs, read = np.full(len(readings), np.nan), ~np.isnan(readings)
     stepped = len(read) if to_the_end else max(np.flatnonzero(read), default=-1) + 1
@@ -128,6 +130,8 @@ def filtered_through(
             if filtered is not None:
                 seen = readings[row], deviations[row]
                 filtered, outputs[row] = filtered.after(course, first + row, noise, *seen)
+                unseen = gaps[row] ** 2 * np.eye(len(noise.names))
+                filtered = replace(filtered, covariance=filtered.covariance + unseen)
         except ModelError:
             filtered = None
     if filtered is not None and stepped < len(read):

@@ -203,11 +203,13 @@ class ErrorModel:
         stream: Stream,
         shift: NDArray | None = None,
         lasting: Band | None = None,
+        unseen: NDArray | float = 0.0,
     ) -> tuple[Band, dict[int, Change]]:
         """Return the corrected rows, and by row the changes of level; and move the track on.
 
         The filters correct what a `shift` of the values leaves. When readings stop, their
-        correction fades to the `lasting` values, or else to the unit's level.
+        correction fades to the `lasting` values, or else to the unit's level. An error that
+        `unseen` inputs may have caused is no change.
 
         The interval follows the size of recent misses. It also grows after each one outside
         it and shrinks after the others, so its coverage tends to the one asked for (Gibbs and
@@ -219,7 +221,7 @@ class ErrorModel:
         terms, sizes = self.terms(stream.x, predicted), self.drift.size(predicted)
         usual = np.maximum(self.near.half_width(predicted), 1e-9 * self.terms.size)
         wander = self.drift.variances @ (1 - np.exp(-_USUAL_WANDER * self.step / self.drift.lives))
-        deviations = np.sqrt((usual / self.deviations) ** 2 + wander * sizes**2)
+        deviations = np.sqrt((usual / self.deviations) ** 2 + wander * sizes**2 + unseen**2)
         deviations = np.maximum(deviations, _LEAST_DEVIATION * np.abs(predicted))
         for row in np.flatnonzero(~np.isnan(predicted)).tolist():
             time, size = float(times[row]), float(sizes[row])

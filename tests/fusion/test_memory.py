@@ -137,6 +137,7 @@ def test_a_study_names_the_wrong_equation_and_writes_the_model(hoppers, tmp_path
     keys = keys_of(hoppers[2]) | {"fusion": "inside", "split": {"folds": 1}}
     study = run_study(keys | {"study": {"curves": {"sizes": []}}}, log_of(hoppers[1]), tmp_path)
     assert 'Look first at the equation of "transfer"' in study.verdict
+    assert "fails" not in study.verdict
     assert "Which equation is wrong" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "transfer correction" in simdyn.load(tmp_path / "corrected.mdl").variables.index
 
@@ -209,6 +210,63 @@ def test_each_run_has_its_own_first_stocks_which_do_not_bend_the_constants(hoppe
     np.testing.assert_allclose(found, pd.DataFrame(starts), atol=1.5)
     assert max(error(fitted, log), error(fitted, runs[0][60:])) < 0.04
     assert (trained.validation["predicted"] - trained.validation["measured"]).abs().mean() < 0.15
+
+
+def test_runs_first_stocks_do_not_take_up_a_meters_bias(hoppers):
+    runs = [log_of(hoppers[0], 60, seed).assign(test=seed) for seed in range(3)]
+    log = pd.concat(runs, ignore_index=True).eval("firing = 2 * firing")
+    keys = keys_of(hoppers[2], calibrate=[]) | {"fusion": "simulator", "data": {"run": "test"}}
+    starts = surrogate.fit(log, scenario=keys).starts()
+    np.testing.assert_allclose(starts[["bunker", "mill"]], [[50, 30]] * 3, atol=1)
+
+
+@pytest.mark.parametrize("runs", [1, 2])
+def test_a_fixed_delays_time_is_found_though_it_has_no_slope(tmp_path, runs):
+    lagged = "lag = 3 ~ [1, 9] ~", "firing = SMOOTH(DELAY FIXED(feed, lag, 10), 1 / grinding)"
+    plant = load_model(tmp_path, HOPPERS[0], HOPPERS[2], *lagged).replace({"lag": 6})
+    log = pd.concat(log_of(plant, 100, seed).assign(test=seed) for seed in range(runs))
+    keys = keys_of(tmp_path / "model.mdl", calibrate=["lag", "grinding"]) | {"fusion": "simulator"}
+    found = surrogate.fit(log, scenario=keys, data={"run": "test"}).constants()
+    assert round(found["lag"]) == 6 and found["grinding"] == pytest.approx(0.3, rel=0.02)
+
+
+def test_what_feeds_a_smooth_is_among_the_flows(tmp_path):
+    equations = [e.replace("firing", "burning") for e in HOPPERS]
+    model = load_model(tmp_path, *equations, "heat = 0.9 * burning", "firing = SMOOTH(heat, 3)")
+    anatomy = Anatomy(model, "firing", ["feed"])
+    assert "heat" in [flow.name for flow in anatomy.flows(model.run({}, anatomy.variables), [])]
+
+
+def test_a_few_laboratory_readings_beat_the_model_between_them_too(hoppers):
+    log, new = log_of(hoppers[1], 720), log_of(hoppers[1], seed=1)
+    log["firing"] = log["firing"].where(log.index % 12 == 8)
+    fitted = surrogate.fit(log, scenario=keys_of(hoppers[2]), split={"folds": 1})
+    assert error(fitted, new) < error(fitted, new, "simulated") / 1.5
+
+
+@pytest.mark.parametrize("cause", ["gap", "new run"])
+def test_unseen_inputs_widen_the_intervals_for_a_while_and_raise_no_alarm(hoppers, cause):
+    log, covered = log_of(hoppers[0], 1600).assign(test="first"), []
+    keys = keys_of(hoppers[2]) | {"fusion": "simulator", "data": {"run": "test"}}
+    fitted = surrogate.fit(log[:400], scenario=keys)
+    for first in range(450, 1500, 110):
+        later = log[first : first + 100].assign(test="first" if cause == "gap" else "second")
+        result = fitted.predict(later)
+        covered.append(result["measured"].between(result["lower"], result["upper"])[:15].mean())
+        assert "in doubt" in result["note"].iloc[0] and "in doubt" not in result["note"].iloc[-1]
+        assert (result["upper"] - result["lower"]).iloc[-1] < 0.2
+        assert (result["corrected"] - result["measured"])[8:].abs().max() < 0.4
+        assert fitted.alarms(later).empty
+    assert np.mean(covered) > 0.8
+    live = fitted.update(later[:2]).update(later[2:4]).predict(later[4:])
+    np.testing.assert_allclose(live[["upper", "corrected"]], result[["upper", "corrected"]][4:])
+
+
+def test_a_long_log_of_steps_that_are_no_round_numbers_goes_on(hoppers):
+    log = log_of(hoppers[0], 9000).eval("time = time / 6")
+    keys = keys_of(hoppers[2], calibrate=[]) | {"fusion": "simulator"}
+    fitted = surrogate.fit(log[:8990], scenario=keys)
+    assert fitted.update(log[8990:8995]).predict(log[8995:])["prediction"].notna().all()
 
 
 def test_networks_find_a_lag_that_the_model_lacks(hoppers):
