@@ -206,10 +206,8 @@ class Screen:
         apart = np.fmin.reduce(abs(witnesses - shares[:, [load]]), axis=1) > AT_LOAD / 2
         if hindsight:
             return (np.bincount(first, apart) > _LONE)[first]
-        counts, since = (
-            np.append(0, apart.cumsum()),
-            np.maximum(first, np.arange(len(first)) - MEMORY),
-        )
+        counts = np.append(0, apart.cumsum())
+        since = np.maximum(first, np.arange(len(first)) - MEMORY)
         return apart | (counts[1:] - counts[since] > _LONE)
 
 

@@ -33,6 +33,8 @@ _STEP_ROWS = 32  # that a cleaning step with no window of its own looks back on
 _FINE_SENSOR = 10  # one that counts as frozen after so few rows hardly ever repeats by chance
 _CLEAR_DOUBT = 0.75  # of the half-width; it widens an interval by a quarter
 _READINGS_A_STOCK = 3
+_STOCKS_NOT_KEPT = "the stocks of this time are not kept: give the rows from the first"
+_STOCKS_IN_DOUBT = "the stocks are in doubt, as earlier inputs are not known"
 _NO_NUMBER = (Fault.SENTINEL, Fault.IMPOSSIBLE)
 
 
@@ -90,8 +92,7 @@ class GroupModel:
         simulator: Simulator | None,
     ) -> Self:
         """Return the model around a cohort's final pipeline. `held_out` are from its folds."""
-        rows = cohort.rows
-        inputs = pipeline.inputs(rows, simulator) if pipeline.corrected else training.inputs
+        rows, inputs = cohort.rows, training.inputs
         whole = _stream(rows, inputs, pipeline.predict(rows, inputs))
         blocks: list[Stream] = []
         ends = np.cumsum([len(fold.held) for fold in cohort.folds])[:-1]
@@ -208,10 +209,7 @@ class GroupModel:
                 shift = self._shift_by_stocks(memory, found, errors, doubts.added, keep)
                 lasting = predicted._replace(centre=predicted.centre + shift)
                 # Until the stocks are found, readings tell nothing of the plant's level.
-                needed = (
-                    _READINGS_A_STOCK * len(self.stock_noise.names) if self.stock_noise else np.inf
-                )
-                unfound = unsure & (doubts.readings < needed)
+                unfound = unsure & (doubts.readings < self._readings_to_find_stocks)
                 stream = stream._replace(measured=np.where(unfound, np.nan, stream.measured))
             corrected, changes = self.errors.correct(memory.track, stream, shift, lasting, unseen)
             columns |= self._ends(corrected, "corrected", "corrected_lower", "corrected_upper")
@@ -225,17 +223,18 @@ class GroupModel:
         columns["outside"] = notes != ""
         for row, column in np.argwhere(faults > 0):
             notes[row] = notes[row] or f"{names[column]}: {Fault(faults[row, column]).reason}"
-        if lacks_stocks:
-            notes[notes == ""] = (
-                "the stocks of this time are not kept: give the rows from the first"
-            )
-        notes[unsure & (notes == "")] = "the stocks are in doubt, as earlier inputs are not known"
+        notes[lacks_stocks & (notes == "")] = _STOCKS_NOT_KEPT
+        notes[unsure & (notes == "")] = _STOCKS_IN_DOUBT
         columns["note"] = notes
         return Followed(columns, sorted(alarms, key=lambda a: a.time), unlevelled, rows.target)
 
     @cached_property
     def _screen(self) -> Screen:
         return Screen.from_json(self.habits)
+
+    @property
+    def _readings_to_find_stocks(self) -> float:
+        return _READINGS_A_STOCK * len(self.stock_noise.names) if self.stock_noise else np.inf
 
     @cached_property
     def _fine(self) -> NDArray:

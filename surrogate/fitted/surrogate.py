@@ -347,12 +347,15 @@ class Surrogate:
         groups = np.array([spellings.get(g.lower(), g) for g in new.rows.groups], object)
         return new._replace(rows=replace(new.rows, groups=groups))
 
-    def after_training(self, rows: Observations) -> Self:
+    def after_training(self, rows: Observations, progress: Progress = silent) -> Self:
         """Return the surrogate with its memories of the training rows, if they have times."""
         memories, drifts = {}, self.scenario.intervals.drift
-        for group, places in rows.by_group().items() if self.signature.time_kind != "rows" else ():
+        groups = rows.by_group() if self.signature.time_kind != "rows" else {}
+        for done, (group, places) in enumerate(groups.items()):
+            progress("Following the training rows", done, len(groups))
             if own := self.model_for(group):
                 memories[group] = own.memory_after(rows.take(places), self.simulator, drifts)
+            progress("Following the training rows", done + 1, len(groups))
         return replace(self, memories=memories)
 
     def model_for(self, group: str) -> GroupModel | None:

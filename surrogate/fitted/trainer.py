@@ -120,7 +120,7 @@ class Trainer:
             candidates=board.table(winner),
             tuning={tuned.label: search.history for tuned, search in board.searches.items()},
             validation=bench.validation.assign(predicted=predicted),
-        ).after_training(bench.rows)
+        ).after_training(bench.rows, self._progress)
 
     def bench(self, scenario: FitScenario) -> Workbench:
         """Return the table's rows and folds under a scenario."""

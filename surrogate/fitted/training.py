@@ -23,7 +23,7 @@ from surrogate.models.base import Examples
 from surrogate.scenario import FitScenario
 from surrogate.select.selector import Selector
 from surrogate.simulators import Adjustment, ModelSimulator, Simulator
-from surrogate.simulators.inside import Corrected, InsideTrainer, Wirings, middle
+from surrogate.simulators.inside import Corrected, InsideTrainer, Wirings
 from surrogate.simulators.made_rows import training_set
 from surrogate.uncertainty.forgetting import Forgetting, driven, has_gaps
 
@@ -176,9 +176,8 @@ class Training:
         trainer = InsideTrainer(
             bench.wirings, self.rows, self.adjustment, scenario.metric, scenario.seed
         )
-        members = trainer.ensemble(bench.progress, self._is_final)
+        members, inside = trainer.ensemble(bench.progress, self._is_final)
         findings = trainer.findings(bench.progress) if self._is_final else None
-        inside = middle([own.predict(found, self.rows) for own, found in members])
         self.inputs = self.inputs._replace(inside=inside)
         return members, findings
 

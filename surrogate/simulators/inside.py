@@ -24,6 +24,7 @@ _WORTH_NAMING, _CLEAR_LEAD = 0.2, 1.25
 _CURVE_POINTS, _CURVES = 12, 3
 # In rows times variables. A smaller job affords more models, and needs them more.
 _WORK_FOR_FOUR, _MOST_MEMBERS = 6_000_000, 24
+_ROWS_TO_START_A_RUN = 2000  # which take as long as setting one up
 
 
 class Corrected(NamedTuple):
@@ -94,21 +95,25 @@ class InsideTrainer:
         self._errors = self._errors_of(Corrected(wirings.simulator, start))
         self._noise = Noise.of(self._errors)
 
-    def ensemble(self, progress: Progress, is_final: bool) -> list[Corrected]:
-        """Return models from different starts and wirings, the nearest to their middle first.
+    def ensemble(self, progress: Progress, is_final: bool) -> tuple[list[Corrected], NDArray]:
+        """Return models from different starts and wirings, and the middle of their values.
 
-        Unless they are final, a third as many do: those judge a fold on the side of caution.
+        The nearest to that comes first. Unless they are final, a third as many do: those judge a
+        fold on the side of caution.
         """
-        work = len(self._rows) * len(self._wirings.simulator.model.variables)
+        rows, turns = self._rows, self._wirings.turns
+        length = len(rows) + _ROWS_TO_START_A_RUN * (len(rows.by_group()) - 1)
+        work = length * len(self._wirings.simulator.model.variables)
         size = int(np.clip(4 * round(np.sqrt(_WORK_FOR_FOUR / work)), 2, _MOST_MEMBERS))
         size = size if is_final else max(size // 3, 2)
-        members, turns = [], self._wirings.turns
-        for member in range(size):
-            progress("Training networks inside the model", member, size)
-            members.append(self.trained(turns[member % len(turns)], member))
+        members, values = [], np.empty((size, len(rows)))
+        for number in range(size):
+            progress("Training networks inside the model", number, size)
+            members.append(member := self.trained(turns[number % len(turns)], number))
+            values[number] = member.simulator.predict(member.adjustment, rows)
         progress("Training networks inside the model", size, size)
-        errors = np.array([self._errors_of(member) for member in members])
-        return [members[place] for place in ((errors - middle(errors)) ** 2).sum(1).argsort()]
+        distances = ((values - middle(values))[:, rows.measured] ** 2).sum(axis=1)
+        return [members[place] for place in distances.argsort()], middle(values)
 
     def findings(self, progress: Progress) -> pd.DataFrame:
         """Return what a network learns in each flow when no other has one, the most useful first.
