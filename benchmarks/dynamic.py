@@ -19,6 +19,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+from outside import SHARED
 from peers import ask, python_of
 
 import simdyn
@@ -28,7 +29,7 @@ from surrogate.simulators.descent import Trajectory
 from surrogate.simulators.inside import InsideTrainer
 
 HERE = Path(__file__).parent
-DATA = Path(os.environ.get("SIMDYN_SHARED", HERE.parents[1] / "shared")) / "measured/dynamic"
+DATA = SHARED / "measured/dynamic"
 SYSTEMS = ["tanks", "turbine", "river", "river_3_years"]
 METHODS = {
     "simulator": {"fusion": "simulator"},

@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from outside import SHARED
 from peers import ask, python_of
 from simulators import sdeverywhere
 
@@ -22,7 +23,6 @@ import simdyn
 from simdyn.engines.machine.llvm import has_feature
 
 HERE = Path(__file__).parent
-SHARED = Path(os.environ.get("SIMDYN_SHARED", HERE.parents[1] / "shared"))
 WORLD3 = SHARED / "reference" / "world3" / "wrld3-03.mdl"
 REPEATS = 5
 CHAIN_INPUTS = (

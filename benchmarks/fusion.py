@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from outside import SHARED
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -256,7 +257,7 @@ SECTIONS = {"few": few, "daily": daily, "fleet": fleet, "turbine": turbine, "coa
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
-    default = Path(__file__).parents[2] / "shared/measured"
+    default = SHARED / "measured"
     parser.add_argument("--measured", type=Path, default=default, help="the measured data")
     parser.add_argument("--plant", type=Path, nargs="+", help="other CAMPD daily downloads")
     parser.add_argument("--days", type=int, nargs="+", default=[7, 14, 90], help="n, for few")

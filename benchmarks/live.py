@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 from fusion import PLANTS, coverage, earlier_average, line, running_days, show
+from outside import SHARED
 
 import surrogate
 from surrogate.metrics import wape
@@ -138,7 +139,7 @@ SECTIONS = {"year": year, "corrected": corrected, "alarms": alarms, "watch": wat
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
-    default = Path(__file__).parents[2] / "shared/measured"
+    default = SHARED / "measured"
     parser.add_argument("--measured", type=Path, default=default, help="the measured data")
     parser.add_argument("--plant", type=Path, nargs="+", help="other CAMPD daily downloads")
     parser.add_argument("--rows", type=int, default=1_000_000, help="the long history, for watch")

@@ -4,7 +4,6 @@ python benchmarks/screen.py [--plots FOLDER]
 """
 
 import argparse
-import os
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -12,10 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from outside import SHARED
 
 from simdyn.tables.screen import Fault, Screen, screen, sensors_named
 
-MEASURED = Path(os.environ.get("SIMDYN_SHARED", "../shared")) / "measured"
+MEASURED = SHARED / "measured"
 UNITS = ["Unit ID", "Plant Code", "country", "run"]
 LABELS = ["Facility ID", "Year", "year", "Time", *UNITS]
 

@@ -4,16 +4,15 @@ Run: python benchmarks/studies.py [NAME...], with names from the lists below, or
 The real data are read from the folder SIMDYN_SHARED, by default `shared` beside the checkout.
 """
 
-import os
 import subprocess
 import sys
 import time
-from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from outside import SHARED
 
 import surrogate
 
-SHARED = Path(os.environ.get("SIMDYN_SHARED", Path(__file__).parents[2] / "shared"))
 SYNTHETIC = ["carbon", "carbon_paper", "nox_fusion", "nox_sequence", "coal_rate", "regional"]
 REAL = {
     "gilberton": ("epa_daily", "epa-daily/gilberton.csv"),
