@@ -73,7 +73,8 @@ class Contest:
         curves = candidates(names, plainest(fusions))
         if (leader := board.leader(baselines + curves)) in curves:
             curves += candidates([leader.model], fusions)
-            curves.append(board.tuned(board.leader(curves)))
+            if leader.model != LINE_AND_TREES:  # whose search is slow, and seldom pays
+                curves.append(board.tuned(board.leader(curves)))
         return baselines + curves
 
     def _with_memory(

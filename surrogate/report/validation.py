@@ -35,7 +35,7 @@ def add_series(page: Page, rows: pd.DataFrame, target: str, unit: str | None) ->
     groups = list(rows.groupby("group")) if "group" in rows else [("", rows)]
     for group, part in groups[:_MOST_GROUPS]:
         caption = (
-            f"The course of {group} over time." if len(groups) > 1 else "The course over time."
+            f'The course of "{group}" over time.' if len(groups) > 1 else "The course over time."
         )
         with page.figure(caption) as axes:
             size = draw_lines(axes, part, STYLES)
