@@ -49,10 +49,11 @@ class Corrected(NamedTuple):
 
 
 class Wiring(NamedTuple):
-    """Some networks, and the simulator that has them in its model."""
+    """Some networks, and simulators with them in the model: to train, and to predict with."""
 
     networks: Networks
-    simulator: ModelSimulator
+    unfading: ModelSimulator
+    fading: ModelSimulator
 
 
 class Wirings:
@@ -81,7 +82,8 @@ class Wirings:
 
     def _wiring(self, networks: Networks) -> Wiring:
         networks = networks.apart_from(model := self.simulator.model)
-        return Wiring(networks, replace(self.simulator, model=networks.put_into(model, self.flows)))
+        models = (networks.put_into(model, self.flows, fade) for fade in (False, True))
+        return Wiring(networks, *(replace(self.simulator, model=own) for own in models))
 
 
 class InsideTrainer:
@@ -138,7 +140,7 @@ class InsideTrainer:
 
     def trained(self, wiring: Wiring, member: int, only: str | None = None) -> Corrected:
         """Return one model, from the start with this number. `only` is one flow to correct."""
-        (networks, simulator), start = wiring, self._start
+        (networks, simulator, fading), start = wiring, self._start
         rng = np.random.default_rng([self._seed, member])
         spans = networks.spans_prior(self._rows.largest_group().measured.sum(), rng)
         drawn = start.constants | dict(zip(spans.names, spans.centre.tolist(), strict=True))
@@ -146,7 +148,7 @@ class InsideTrainer:
         priors = [networks.prior(seen, rng, only), spans]
         found = refitted(simulator, start, self._rows, self._metric, self._noise, priors)
         edges = networks.edges(self._seen(Corrected(simulator, found), networks.arguments))
-        return Corrected(simulator, found._replace(constants=found.constants | edges))
+        return Corrected(fading, found._replace(constants=found.constants | edges))
 
     def _seen(self, model: Corrected, labels: list[str]) -> pd.DataFrame:
         """Return some variables in the rows that have a measurement."""

@@ -196,11 +196,14 @@ class Networks:
                     edges |= zip(layer.edges(name), (low, high), strict=True)
         return edges
 
-    def put_into(self, model: Model, flows: Sequence[Flow]) -> Model:
-        """Return the model with the networks in it. It runs as before until weights are set."""
+    def put_into(self, model: Model, flows: Sequence[Flow], fade: bool = True) -> Model:
+        """Return the model with the networks in it. It runs as before until weights are set.
+
+        Training never leaves the measured range, so it is quicker with networks that do not `fade`.
+        """
         new: dict[str, str | float] = dict.fromkeys([*self.weights, *self.spans], 0.0)
         for layer in self.layers:
-            new |= _layer_equations(layer, model)
+            new |= _layer_equations(layer, model, fade)
         step = "TIME STEP" if is_vensim(model.definition) else "DT"
         for flow in flows:
             layer = self.layer_of(flow.name)
@@ -220,33 +223,41 @@ def free_mark(model: Model, names: Collection[str]) -> str:
     return next(mark for mark in marks if taken.isdisjoint(name_key(n + mark) for n in names))
 
 
-def _layer_equations(layer: Layer, model: Model) -> dict[str, str | float]:
+def _layer_equations(layer: Layer, model: Model, fade: bool = True) -> dict[str, str | float]:
     new: dict[str, str | float] = {}
     smooth = "SMOOTH" if is_vensim(model.definition) else "SMTH1"
     for driver, name, weight in layer.recollections:
         x, span = reference(driver), f"{layer.step} * (1 + EXP({quoted(weight)}))"
         new[name] = f"{x} - {smooth}({x}, {span})"
-    held, beyond = [layer.named(argument, "within range") for argument in layer.arguments], []
-    for argument, name in zip(layer.arguments, held, strict=True):
-        new |= zip(layer.edges(argument), (-_NO_EDGE, _NO_EDGE), strict=True)
-        low, high, x = *map(quoted, layer.edges(argument)), reference(argument)
-        new[name] = f"MIN(MAX({x}, {low}), {high})"
-        beyond.append(f"(({x} - {quoted(name)}) / ({high} - {low})) ^ 2")
+    seen, reach = list(map(reference, layer.arguments)), "1"
+    if fade:
+        new |= _fading_equations(layer)
+        seen = [quoted(layer.named(argument, "within range")) for argument in layer.arguments]
+        reach = quoted(layer.named(layer.name, "reach"))
     units = [layer.named(layer.name, f"unit {unit}") for unit in range(1, layer.units + 1)]
     for unit, weights in zip(units, layer.hidden, strict=True):
-        new[unit] = f"TANH({_weighted_sum(weights, held)})"
-    new[reach := layer.named(layer.name, "reach")] = f"EXP(0 - ({' + '.join(beyond) or 0}))"
+        new[unit] = f"TANH({_weighted_sum(weights, seen)})"
     for flow in layer.flows:
-        new[layer.factor(flow)] = (
-            f"EXP({quoted(reach)} * ({_weighted_sum(layer.output(flow), units)}))"
-        )
+        exponent = _weighted_sum(layer.output(flow), list(map(quoted, units)))
+        new[layer.factor(flow)] = f"EXP({reach} * ({exponent}))"
     return new
 
 
-def _weighted_sum(weights: list[str], names: list[str]) -> str:
+def _fading_equations(layer: Layer) -> dict[str, str | float]:
+    new: dict[str, str | float] = {}
+    beyond = []
+    for argument in layer.arguments:
+        new |= zip(layer.edges(argument), (-_NO_EDGE, _NO_EDGE), strict=True)
+        low, high, x = *map(quoted, layer.edges(argument)), reference(argument)
+        new[held := layer.named(argument, "within range")] = f"MIN(MAX({x}, {low}), {high})"
+        beyond.append(f"(({x} - {quoted(held)}) / ({high} - {low})) ^ 2")
+    return new | {layer.named(layer.name, "reach"): f"EXP(0 - ({' + '.join(beyond) or 0}))"}
+
+
+def _weighted_sum(weights: list[str], terms: list[str]) -> str:
     bias, *others = map(quoted, weights)
-    terms = (f"{weight} * {quoted(x)}" for weight, x in zip(others, names, strict=True))
-    return " + ".join([bias, *terms])
+    products = (f"{weight} * {x}" for weight, x in zip(others, terms, strict=True))
+    return " + ".join([bias, *products])
 
 
 def reference(label: str) -> str:
