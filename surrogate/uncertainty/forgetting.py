@@ -96,7 +96,7 @@ def has_gaps(rows: Observations) -> bool:
 
 def driven(simulator: ModelSimulator, rows: Observations) -> NDArray:
     """Return which rows have all of a model's drivers."""
-    return rows.complete & rows.inputs[list(simulator.inputs.values())].notna().all(axis=1).values
+    return rows.inputs[list(simulator.inputs.values())].notna().all(axis=1).to_numpy()
 
 
 def _life(

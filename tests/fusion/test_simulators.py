@@ -25,6 +25,7 @@ def test_a_stock_drains_through_an_outage(tank):
     log, scenario = tank
     blanked = log.replace({"In (t)": {0: np.nan}})
     fitted = surrogate.fit(blanked, scenario=scenario, data={"blanks": "outage"})
+    assert not fitted.notes  # an outage is no gap: its inputs are known
     result = fitted.predict(blanked)
     assert result["note"][30:34].tolist() == ["outage"] * 4
     assert result["simulated"][34:].tolist() == pytest.approx(log["Out (t)"][34:].tolist(), 1e-4)
