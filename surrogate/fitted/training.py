@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from simdyn.errors import TableError
 from simdyn.progress import Progress
@@ -176,8 +177,10 @@ class Training:
         trainer = InsideTrainer(
             bench.wirings, self.rows, self.adjustment, scenario.metric, scenario.seed
         )
-        members, inside = trainer.ensemble(bench.progress, self._is_final)
-        findings = trainer.findings(bench.progress) if self._is_final else None
+        # The matrices are small: threads gain nothing, and on a busy machine they wait for long.
+        with threadpool_limits(1, "blas"):
+            members, inside = trainer.ensemble(bench.progress, self._is_final)
+            findings = trainer.findings(bench.progress) if self._is_final else None
         self.inputs = self.inputs._replace(inside=inside)
         return members, findings
 
