@@ -85,14 +85,11 @@ class Workbench:
         known = rows.take(is_driven := driven(simulator, rows))
         if not (has_gaps(known) and known.measured.any()):
             return rows
-        adjustment, doubtful = (
-            self.calibrate(rows.only_measured_at(is_driven)),
-            rows.measured.copy(),
-        )
+        adjustment = self.calibrate(rows.only_measured_at(is_driven))
         errors = (simulator.predict(adjustment, known) - known.target)[known.measured]
         tolerated = _TOLERATED_DOUBT * np.median(np.abs(errors))
+        doubtful = rows.measured & is_driven
         doubtful[is_driven] &= Forgetting.of(simulator, adjustment, rows).in_doubt(known, tolerated)
-        doubtful &= is_driven
         # A model that forgets too slowly is no better off without those readings.
         if not 0 < doubtful.sum() <= rows.measured.sum() / 2 - FEWEST_ROWS:
             return rows
