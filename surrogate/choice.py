@@ -39,7 +39,7 @@ def choose(contenders: Mapping[Key, Contender], searched: NDArray | None = None)
     """
     pick = _in_two_rounds(_simplest_good, contenders, searched)
     for key, blend in contenders.items():
-        rows = fair_rows([blend, contenders[pick]], searched)
+        rows = _fair_rows([blend, contenders[pick]], searched)
         own = blend.losses[rows]
         needed = own.mean() * (1 + _chance_gain(len(own)))
         if blend.is_blend and needed < contenders[pick].losses[rows].mean():
@@ -64,7 +64,7 @@ def shares(squares: Mapping[Key, float]) -> dict[Key, float]:
     return {key: float(weight / sum(kept.values())) for key, weight in kept.items()}
 
 
-def fair_rows(contenders: Iterable[Contender], searched: NDArray | None) -> NDArray | slice:
+def _fair_rows(contenders: Iterable[Contender], searched: NDArray | None) -> NDArray | slice:
     """Return the rows that flatter none of these."""
     is_flattered = searched is not None and any(each.is_tuned for each in contenders)
     return ~searched if is_flattered else slice(None)  # type: ignore[operator]
@@ -80,7 +80,7 @@ def _in_two_rounds(
     finalists = [rule(untuned, slice(None))] if untuned else []
     finalists += [key for key in contenders if key not in untuned]
     return rule(
-        {key: contenders[key] for key in finalists}, fair_rows(contenders.values(), searched)
+        {key: contenders[key] for key in finalists}, _fair_rows(contenders.values(), searched)
     )
 
 

@@ -90,6 +90,10 @@ class Observations:
         """Return each group's positions."""
         return dict(pd.Series(self.groups).groupby(self.groups, sort=False).indices)
 
+    def each_group(self) -> list[Self]:
+        """Return each group's rows."""
+        return [self.take(places) for places in self.by_group().values()]
+
     def largest_group(self) -> Self:
         """Return the rows of the group that has the most measurements."""
         return self.take(max(self.by_group().values(), key=lambda rows: self.measured[rows].sum()))

@@ -106,13 +106,12 @@ class GroupModel:
         low, high = learned.min(), learned.max()
         is_still = (high - low).between(0, _STILL * np.minimum(low.abs(), high.abs()), "right")
         used = [*features_of(pipeline), *(simulator.inputs.values() if simulator else ())]
-        stocks, noise = inputs.stocks, None
-        # A late reading would have to take the stocks back in time.
-        if stocks is not None and not delay and getattr(pipeline.fusion, "needs_simulator", False):
-            noise = StockNoise.of(stocks, whole.predicted, rows.target[cohort.held] - held_out)
-        forgetting = None
-        if isinstance(simulator, ModelSimulator) and stocks is not None and pipeline.adjustment:
+        stocks, noise, forgetting = inputs.stocks, None, None
+        if stocks is not None and getattr(pipeline.fusion, "needs_simulator", False):
+            assert isinstance(simulator, ModelSimulator) and pipeline.adjustment
             forgetting = Forgetting.of(simulator, pipeline.adjustment, training.rows)
+            if not delay:  # a late reading would have to take the stocks back in time
+                noise = StockNoise.of(stocks, whole.predicted, rows.target[cohort.held] - held_out)
         return cls(
             pipeline,
             training.screen,
@@ -123,7 +122,7 @@ class GroupModel:
             errors,
             habits_of(rows, signature) if scenario.screen else [],
             noise,
-            forgetting if getattr(pipeline.fusion, "needs_simulator", False) else None,
+            forgetting,
         )
 
     @property
@@ -276,7 +275,7 @@ class GroupModel:
         if not (self.stock_noise and run and (course := run.courses.get(number))):
             return shift
         adjustment = self.pipeline.corrected[0].adjustment if number else self.pipeline.adjustment
-        assert adjustment
+        assert adjustment and self.forgetting
         link = course.simulator.binding.links[course.simulator.output]
         gain = adjustment.scale * float(np.diff(link.to_column(np.arange(2.0)))[0])
         first = int(course.driven.searchsorted(found.earlier))
@@ -292,7 +291,7 @@ class GroupModel:
             first,
             unfiltered + errors[rows] / gain,
             np.maximum(half / self.errors.deviations, 1e-6 * self.errors.terms.size) / gain,
-            gaps[rows] / (self.forgetting.sizes[-1] or 1) if self.forgetting else gaps[rows],
+            gaps[rows] / (self.forgetting.sizes[-1] or 1),
             keep,
         )
         shift[rows] = np.nan_to_num(gain * (outputs - unfiltered))

@@ -73,6 +73,11 @@ def refitted(
     )
 
 
+def moving(stocks: pd.DataFrame) -> pd.DataFrame:
+    """Return the stocks that move by more than rounding."""
+    return stocks.loc[:, stocks.std() > 1e-9 * stocks.abs().mean()]
+
+
 def _best_constants(
     simulator: "ModelSimulator",
     start: Adjustment,
@@ -142,8 +147,7 @@ def _own_starts(
 ) -> dict[str, dict[str, float]]:
     """Return for each measured run the model's first levels, of the stocks that move."""
     stocks = simulator.variables(found, rows, simulator.stocks)
-    moving = stocks.loc[:, stocks.std() > 1e-9 * stocks.abs().mean()]
-    firsts = moving.groupby(rows.groups).first()
+    firsts = moving(stocks).groupby(rows.groups).first()
     return {run: firsts.loc[run].to_dict() for run in pd.unique(rows.groups[rows.measured])}
 
 

@@ -93,7 +93,7 @@ class ModelSimulator(Simulator):
 
     def runs(self, rows: Observations) -> list[Observations]:
         """Return the rows of each run through time; or all at once, if each is a run by itself."""
-        return [rows] if self._are_alone(rows) else list(map(rows.take, rows.by_group().values()))
+        return [rows] if self._are_alone(rows) else rows.each_group()
 
     def variables(
         self, adjustment: Adjustment, rows: Observations, outputs: Sequence[str]

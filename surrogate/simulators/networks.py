@@ -86,6 +86,15 @@ class Layer(NamedTuple):
         """Return the names of the ends of an argument's measured range."""
         return self.named(argument, "least seen"), self.named(argument, "most seen")
 
+    def held(self, argument: str) -> str:
+        """Return the name of an argument as it is held within that range."""
+        return self.named(argument, "within range")
+
+    @property
+    def reach(self) -> str:
+        """The name of what is left of the corrections beyond the range."""
+        return self.named(self.name, "reach")
+
     def factor(self, flow: str) -> str:
         """Return the name of a flow's correction."""
         return self.named(flow, "correction")
@@ -232,8 +241,8 @@ def _layer_equations(layer: Layer, model: Model, fade: bool = True) -> dict[str,
     seen, reach = list(map(reference, layer.arguments)), "1"
     if fade:
         new |= _fading_equations(layer)
-        seen = [quoted(layer.named(argument, "within range")) for argument in layer.arguments]
-        reach = quoted(layer.named(layer.name, "reach"))
+        seen = [quoted(layer.held(argument)) for argument in layer.arguments]
+        reach = quoted(layer.reach)
     units = [layer.named(layer.name, f"unit {unit}") for unit in range(1, layer.units + 1)]
     for unit, weights in zip(units, layer.hidden, strict=True):
         new[unit] = f"TANH({_weighted_sum(weights, seen)})"
@@ -249,9 +258,9 @@ def _fading_equations(layer: Layer) -> dict[str, str | float]:
     for argument in layer.arguments:
         new |= zip(layer.edges(argument), (-_NO_EDGE, _NO_EDGE), strict=True)
         low, high, x = *map(quoted, layer.edges(argument)), reference(argument)
-        new[held := layer.named(argument, "within range")] = f"MIN(MAX({x}, {low}), {high})"
+        new[held := layer.held(argument)] = f"MIN(MAX({x}, {low}), {high})"
         beyond.append(f"(({x} - {quoted(held)}) / ({high} - {low})) ^ 2")
-    return new | {layer.named(layer.name, "reach"): f"EXP(0 - ({' + '.join(beyond) or 0}))"}
+    return new | {layer.reach: f"EXP(0 - ({' + '.join(beyond) or 0}))"}
 
 
 def _weighted_sum(weights: list[str], terms: list[str]) -> str:

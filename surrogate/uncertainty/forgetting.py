@@ -84,7 +84,7 @@ class Forgetting(NamedTuple):
 
     def in_doubt(self, rows: Observations, tolerated: float) -> NDArray:
         """Return which of some rows, that all have inputs, follow a gap too closely."""
-        runs = map(rows.take, rows.by_group().values())
+        runs = rows.each_group()
         doubts = [self.along(Doubt(), run.times, run.measured)[1].sizes for run in runs]
         return np.concatenate(doubts) > tolerated
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from simdyn import State
 from simdyn.errors import ModelError
+from surrogate.simulators.calibrating import moving
 from surrogate.simulators.resuming import Course
 
 _MOST_STOCKS = 12  # the nearest to the output; each costs a run a row
@@ -33,7 +34,7 @@ class StockNoise(NamedTuple):
     @classmethod
     def of(cls, stocks: pd.DataFrame, predicted: NDArray, errors: NDArray) -> Self | None:
         """Return the noise of the stocks that moved, if any did."""
-        stocks = stocks.loc[:, stocks.std() > 1e-9 * stocks.abs().mean()].iloc[:, :_MOST_STOCKS]
+        stocks = moving(stocks).iloc[:, :_MOST_STOCKS]
         if not (stocks.shape[1] and (spread := np.nanstd(predicted))):
             return None
         share = float(np.clip(np.sqrt(np.mean(errors**2)) / spread, 0.01, 1))
@@ -130,8 +131,9 @@ def filtered_through(
             if filtered is not None:
                 seen = readings[row], deviations[row]
                 filtered, outputs[row] = filtered.after(course, first + row, noise, *seen)
-                unseen = gaps[row] ** 2 * np.eye(len(noise.names))
-                filtered = replace(filtered, covariance=filtered.covariance + unseen)
+                if gaps[row]:
+                    unseen = gaps[row] ** 2 * np.eye(len(noise.names))
+                    filtered = replace(filtered, covariance=filtered.covariance + unseen)
         except ModelError:
             filtered = None
     if filtered is not None and stepped < len(read):
